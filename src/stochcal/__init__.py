@@ -1,0 +1,1 @@
+"""Bayesian calibration of slow, stochastic, multi-state simulators."""

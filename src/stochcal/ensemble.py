@@ -1,0 +1,63 @@
+"""The finished simulator runs, on one grid."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stochcal.arrays import Flags, Floats, Integers
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A run that gave no output."""
+
+    parameters: dict[str, float]
+    seed: int
+    kind: str
+    """`error` (raised or exited non-zero), `not finite`, or `timeout`."""
+    message: str
+    folder: str = ""
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Outputs χ(θ_j) for each replicate of each setting j."""
+
+    settings: pd.DataFrame
+    """A row per distinct setting with a finished run, a column per parameter, in user units."""
+    wave: Integers
+    """The wave of each setting, from 0."""
+    grid: pd.DataFrame
+    """A row per output: `state`, then the coordinates."""
+    values: Floats
+    """Runs × outputs, all finite."""
+    setting_of_run: Integers
+    failures: tuple[Failure, ...] = ()
+
+    @cached_property
+    def replicates(self) -> Integers:
+        return np.bincount(self.setting_of_run, minlength=len(self.settings))
+
+    def average(self, per_run: Floats) -> Floats:
+        """The mean over each setting's replicates."""
+        runs = np.arange(len(self.setting_of_run))
+        weights = 1 / self.replicates[self.setting_of_run]
+        return sparse.csr_array((weights, (self.setting_of_run, runs))) @ per_run
+
+    @cached_property
+    def means(self) -> Floats:
+        return self.average(self.values)
+
+    def select(self, kept: Flags) -> "Ensemble":
+        """The ensemble of the flagged settings alone."""
+        runs = kept[self.setting_of_run]
+        return replace(
+            self,
+            settings=self.settings[kept].reset_index(drop=True),
+            wave=self.wave[kept],
+            values=self.values[runs],
+            setting_of_run=(np.cumsum(kept) - 1)[self.setting_of_run[runs]],
+        )

@@ -1,0 +1,1 @@
+"""Ways to run a simulator, and the built-in ones."""

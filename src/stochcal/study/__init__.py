@@ -1,0 +1,1 @@
+"""The study file: its models and its loader. Nothing here imports NumPy at start-up."""

@@ -1,0 +1,34 @@
+"""What every section of a study file has in common."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+
+
+class Section(BaseModel):
+    """An immutable part of a study, in which an unknown key is an error."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+def study_folder(info: ValidationInfo) -> Path:
+    """The folder of the study file, or the working directory for a study built in code."""
+    return Path((info.context or {}).get("folder", ".")).absolute()
+
+
+def _existing_file(path: Path, info: ValidationInfo) -> Path:
+    resolved = study_folder(info) / path.expanduser()
+    if not resolved.exists():
+        raise ValueError(f"{resolved} does not exist")
+    return resolved
+
+
+StudyPath = Annotated[Path, AfterValidator(_existing_file)]

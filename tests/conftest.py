@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of reference numbers and third-party data, which the project does not hold."""
+    folder = os.environ.get("STOCHCAL_SHARED")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("STOCHCAL_SHARED does not name the folder of reference numbers and data")
+    return Path(folder)
