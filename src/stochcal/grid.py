@@ -1,0 +1,240 @@
+"""The simulator's grid: built from its runs, and the way from it to any other point."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stochcal.arrays import Floats, Integers
+from stochcal.errors import StudyError
+from stochcal.tables.cells import as_numbers, as_text, as_word, is_text
+from stochcal.tables.dates import DATE_TYPE
+from stochcal.tables.interpolation import Weights, as_matrix, interpolation_weights, joined
+from stochcal.tables.keys import (
+    axes,
+    canonical_grid,
+    describe,
+    labels,
+    positions,
+    positions_or_nan,
+    shown,
+    snap,
+)
+from stochcal.tables.names import DEFAULT_STATE, find_column, listed, suggest
+from stochcal.tables.outputs import OutputReader
+from stochcal.tables.read import tidy
+
+__all__ = ["Located", "assemble", "axes", "labels", "locate", "positions"]
+
+
+def assemble(
+    tables: Sequence[pd.DataFrame], observations: pd.DataFrame, coordinates: list[str] | None = None
+) -> tuple[pd.DataFrame, Floats]:
+    """The grid of the runs' tables, and runs × outputs. Values that are not finite are kept."""
+    if not len(tables):
+        raise StudyError("no run of the simulator has finished")
+    reader = OutputReader(observations, coordinates, "the simulator's output")
+    grid, first = _one_run(tables[0], reader)
+    shortcut = _Shortcut.of(tables[0], grid, reader) if len(tables) > 1 else None
+    values = np.empty((len(tables), len(grid)))
+    values[0] = first
+    for run, table in enumerate(tables[1:], 1):
+        if shortcut and shortcut.fits(table):
+            values[run] = shortcut.values(table)
+        else:
+            own, values_on_own = _one_run(table, replace(reader, source=f"output of run {run + 1}"))
+            _check_same_grid(grid, own, run)
+            values[run] = values_on_own
+    return grid, values
+
+
+def _one_run(table: pd.DataFrame, reader: OutputReader) -> tuple[pd.DataFrame, Floats]:
+    long = reader.long(tidy(table, reader.source))
+    keys = reader.keys(long)
+    grid, place = canonical_grid(keys)
+    reader.refuse_repeats(long, keys, place)
+    return grid, long["value"].to_numpy()[np.argsort(place)]
+
+
+@dataclass(frozen=True)
+class _Shortcut:
+    """Where the values lie in any table whose keys equal the first one's, cell for cell."""
+
+    first: pd.DataFrame
+    keys: dict[object, np.ndarray]
+    value_columns: list[object]
+    order: Integers
+
+    @classmethod
+    def of(cls, first: pd.DataFrame, grid: pd.DataFrame, reader: OutputReader) -> "_Shortcut":
+        keys = [name for name in first.columns if find_column(as_word(name), grid.columns)]
+        numeric = [n for n in first.columns if n not in keys and first[n].dtype.kind in "fiu"]
+        # Reading a table that holds the cells' own numbers shows where each one goes.
+        numbered = first.copy()
+        numbered[numeric] = np.arange(len(numeric) * len(first)).reshape(-1, len(first)).T + 0.5
+        cells = _one_run(numbered, reader)[1] - 0.5
+        spelled = [
+            n for n in first.columns if n not in (*keys, *numeric) and _may_be_values(n, grid)
+        ]
+        used, column = np.unique(cells // len(first), return_inverse=True)
+        columns = [] if spelled else [numeric[int(at)] for at in used]
+        order = column * len(first) + (cells % len(first) if columns else 0)
+        return cls(first, {n: np.asarray(first[n]) for n in keys}, columns, order.astype(int))
+
+    def fits(self, table: pd.DataFrame) -> bool:
+        return (
+            bool(self.value_columns)
+            and isinstance(table, pd.DataFrame)
+            and table.columns.equals(self.first.columns)
+            and table.index.equals(self.first.index)
+            and all(table[name].dtype.kind in "fiu" for name in self.value_columns)
+            and all(_equal(table[name], self.first[name], c) for name, c in self.keys.items())
+        )
+
+    def values(self, table: pd.DataFrame) -> Floats:
+        columns = [table[name].to_numpy(float, na_value=np.nan) for name in self.value_columns]
+        return np.concatenate(columns)[self.order]
+
+
+def _may_be_values(name: object, grid: pd.DataFrame) -> bool:
+    """Whether a column of text may be a state, or one value of a coordinate, with its numbers."""
+    known = {"value", *(word for _, column in grid.items() for word in as_text(column).unique())}
+    return find_column(as_word(name), known) is not None
+
+
+def _equal(column: pd.Series, first: pd.Series, cells: np.ndarray) -> bool:
+    # Comparing lists is quick for text, since equal words are mostly the same object.
+    if column.dtype == "str" and first.dtype == "str":
+        return bool(np.asarray(column).tolist() == cells.tolist())
+    return bool(column.array.equals(first.array))
+
+
+def _check_same_grid(grid: pd.DataFrame, own: pd.DataFrame, run: int) -> None:
+    if len(own) != len(grid):
+        cause = f"has {len(own)} outputs and run 1 has {len(grid)}"
+    elif list(own.columns) != list(grid.columns) or axes(own) != axes(grid):
+        cause = f"has the coordinates {listed(own.columns[1:])}, unlike run 1 in name or type"
+    else:
+        words = ["state", *labels(grid)]
+        differs = (own[words] != grid[words]).any(axis=1).to_numpy()
+        ours, theirs = positions_or_nan(grid, axes(grid)), positions_or_nan(own, axes(grid))
+        for knots, values in zip(ours.T, theirs.T, strict=True):
+            differs = differs | ~np.isclose(snap(values, knots), knots, 0, 0, equal_nan=True)
+        if not differs.any():
+            return
+        at = differs.argmax()
+        cause = f"has {describe(own, at)} where run 1 has {describe(grid, at)}"
+    raise StudyError(f"the simulator must give every run on one grid, but run {run + 1} {cause}")
+
+
+@dataclass(frozen=True)
+class Located:
+    """Points, and where they lie on a grid."""
+
+    points: pd.DataFrame
+    """The rows as given, with `state` and the coordinates named and typed as in the grid."""
+    interpolation: sparse.csr_array
+    """Points × outputs: it takes values on the grid to values at the points."""
+    nearest: Integers
+    """For each point, the row of the grid with the largest weight."""
+
+
+def locate(grid: pd.DataFrame, points: pd.DataFrame) -> Located:
+    """Place each point among the outputs of its state and labels, never beyond them."""
+    if not len(points):
+        empty = points.assign(**{name: column.iloc[:0] for name, column in grid.items()})
+        return Located(empty, sparse.csr_array((0, len(grid))), np.zeros(0, int))
+    points = _like_grid(grid, points)
+    words, names = ["state", *labels(grid)], axes(grid)
+    nodes, places = positions_or_nan(grid, names), positions_or_nan(points, names)
+    outputs_of = grid.groupby(words).indices
+    parts: list[Weights] = []
+    for group, rows in points.groupby(words).indices.items():
+        if group not in outputs_of:
+            _refuse_labels(grid, points, rows[0])
+        outputs = outputs_of[group]
+        point, node, weight = _weights(nodes[outputs], places[rows])
+        parts.append((rows[point], outputs[node], weight))
+    point, node, weight = joined(parts)
+    matrix, outside = as_matrix((point, node, weight), (len(points), len(grid)))
+    if outside.any():
+        _refuse_outside(grid, points[grid.columns], outside)
+    by_weight = np.lexsort((node, -weight, point))
+    return Located(points, matrix, node[by_weight][np.searchsorted(point[by_weight], points.index)])
+
+
+def _weights(nodes: Floats, places: Floats) -> Weights:
+    used = ~np.isnan(nodes).all(axis=0)
+    nodes, places = nodes[:, used], places[:, used]
+    for axis in range(nodes.shape[1]):
+        places[:, axis] = snap(places[:, axis], nodes[:, axis])
+    whole, given = (np.flatnonzero(np.isfinite(each).all(axis=1)) for each in (nodes, places))
+    if not (len(whole) and len(given)):
+        return given[:0], whole[:0], np.zeros(0)
+    point, node, weight = interpolation_weights(nodes[whole], places[given])
+    return given[point], whole[node], weight
+
+
+def _like_grid(grid: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
+    points = tidy(points, "the observations or points")
+    states = list(grid["state"].unique())
+    given = list(points["state"].unique()) if "state" in points else [DEFAULT_STATE]
+    if len(states) == len(given) == 1 and DEFAULT_STATE in (*states, *given):
+        points["state"] = states[0]
+    elif given == [DEFAULT_STATE] and DEFAULT_STATE not in states:
+        raise StudyError(f"a column 'state' must say which of {listed(states)} each row is for")
+    points["state"] = points.get("state", DEFAULT_STATE)
+    for name, column in grid.drop(columns="state").items():
+        found = find_column(name, points)
+        if found is None:
+            needed = as_text(column[grid["state"].isin(points["state"])]) != ""
+            if needed.any():
+                hint = suggest(name, points.columns.drop("state"))
+                raise StudyError(f"no column for the simulator's coordinate {name!r}; {hint}")
+        points = points.rename(columns={found: name})
+        points[name] = _like(column, points.get(name, pd.Series(np.nan, index=points.index)))
+    return points.reset_index(drop=True)
+
+
+def _like(column: pd.Series, given: pd.Series) -> pd.Series:
+    if is_text(column):
+        return as_text(given)
+    if given.isna().all():
+        return pd.Series(None, index=given.index, dtype=column.dtype)
+    if column.dtype.kind != "M" and given.dtype.kind != "M":
+        return pd.Series(as_numbers(given, "the observations or points"), index=given.index)
+    if column.dtype.kind != given.dtype.kind:
+        raise StudyError(
+            f"the coordinate {column.name!r} is like {shown(column.dropna().iloc[0])} in the "
+            f"simulator's output but like {shown(given.dropna().iloc[0])} in the table; use dates "
+            "in both or numbers in both, or set `date_format`"
+        )
+    return given.astype(DATE_TYPE)
+
+
+def _refuse_labels(grid: pd.DataFrame, points: pd.DataFrame, at: int) -> NoReturn:
+    for name in ("state", *labels(grid)):
+        word = points[name].iloc[at]
+        if not (grid[name] == word).any():
+            break
+        grid = grid[grid[name] == word]
+    within = "" if name == "state" else f" for the state {points['state'].iloc[at]!r}"
+    hint = suggest(word, grid[name].unique())
+    raise StudyError(f"the simulator has no {name} {word!r}{within}; {hint}")
+
+
+def _refuse_outside(grid: pd.DataFrame, points: pd.DataFrame, outside: np.ndarray) -> NoReturn:
+    at, words = outside.argmax(), ["state", *labels(grid)]
+    own = grid[(grid[words] == points[words].iloc[at]).all(axis=1)].dropna(axis=1, how="all")
+    for name in axes(own):
+        if pd.isna(points[name].iloc[at]):
+            raise StudyError(f"the row for {describe(points, at)} has a blank {name!r}")
+    spans = (f"{name} {shown(own[name].min())} to {shown(own[name].max())}" for name in axes(own))
+    more = f" (and {outside.sum() - 1} more)" if outside.sum() > 1 else ""
+    raise StudyError(
+        f"{describe(points, at)}{more} lies outside the simulator's grid, which spans "
+        + ", ".join(spans)
+    )

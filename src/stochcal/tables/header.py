@@ -1,0 +1,70 @@
+"""Finding the header among a file's first rows."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from stochcal.study.tables import Table
+from stochcal.tables.dates import is_date
+from stochcal.tables.names import RESERVED, plain
+from stochcal.tables.numbers import is_missing, is_number
+
+Row = Sequence[str]
+ROWS_SEARCHED = 100
+# Units in brackets, or the widths and types under the header of a USGS file.
+_ANNOTATION = re.compile(r"\(.*\)|\[.*\]|\d+[sdn]|")
+
+
+def is_datum(cell: str) -> bool:
+    return is_number(cell) or is_date(cell)
+
+
+def is_annotation(row: Row) -> bool:
+    return all(map(_ANNOTATION.fullmatch, row))
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """The commonest number of cells; of equals, the later row's."""
+    widths = Counter(len(row) for row in reversed(rows) if any(row))
+    return widths.most_common(1)[0][0] if widths else 0
+
+
+def find_header(rows: Sequence[Row], table: Table) -> int | None:
+    """The position of the header, or of the first row of a file that is declared to have none."""
+    filled = {at: sum(map(bool, row)) for at, row in enumerate(rows) if any(row)}
+    if not filled:
+        return None
+    usual = Counter(reversed(filled.values())).most_common(1)[0][0]
+    # A title fills fewer cells than the data; a header may leave an index column unnamed.
+    full = [at for at in filled if filled[at] >= max(usual - 1, min(usual, 2))]
+    if table.header is not None:
+        return next((at for at in filled if _is_data(rows[at], len(table.header))), None)
+    expected = _expected_names(table)
+    for at in full:
+        if any(plain(cell) in expected for cell in rows[at]) and not _is_note(rows, at, full):
+            return at
+    for at, below in zip(full, [*full[1:], None], strict=True):
+        last_words = below is None or not _all_words(rows[below]) or is_annotation(rows[below])
+        if _all_words(rows[at]) and last_words:
+            return at if below is not None else full[0]
+    first = rows[full[0]]
+    return full[0] if table.wide or not all(map(is_datum, filter(None, first))) else None
+
+
+def _expected_names(table: Table) -> set[str]:
+    mapped = (table.value, table.state, table.run, *table.columns.values(), *table.states.values())
+    return {*RESERVED, *(plain(name) for name in mapped if name)}
+
+
+def _is_note(rows: Sequence[Row], at: int, full: list[int]) -> bool:
+    """Whether this is a line like `Run, 12` above the real header."""
+    later = (rows[below] for below in full if below > at)
+    return not _all_words(rows[at]) and any(_all_words(row) and len(row) > 1 for row in later)
+
+
+def _is_data(row: Row, width: int) -> bool:
+    return len(row) >= width and sum(map(bool, row)) >= min(width, 2) and any(map(is_datum, row))
+
+
+def _all_words(row: Row) -> bool:
+    return not any(is_datum(cell) or is_missing(cell) for cell in row if cell)

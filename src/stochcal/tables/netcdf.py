@@ -1,0 +1,80 @@
+"""An ensemble's outputs from netCDF."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stochcal.arrays import Floats
+from stochcal.errors import StudyError
+from stochcal.study.tables import Table
+from stochcal.tables.names import RESERVED, plain, require_column
+from stochcal.tables.read import convert, mapped_names, tidy
+
+SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
+
+
+def read_netcdf(table: Table) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
+    """A row per run, a row per output, and runs × outputs. No long table is ever built."""
+    dataset = _open(table)
+    variables = _variables(dataset, table)
+    per_run = [name for name in ("run", "replicate") if name in dataset.dims]
+    keys, blocks = [], []
+    for state, name in variables.items():
+        array = dataset[name]
+        if any(dimension not in array.dims for dimension in per_run):
+            raise StudyError(f"{table.name}: {name!r} lacks one of the dimensions {per_run}")
+        array = array.transpose(*per_run, ...)
+        outputs = _rows(array.isel(dict.fromkeys(per_run, 0), drop=True))
+        keys.append(outputs if name == "value" else outputs.assign(state=state))
+        blocks.append(array.to_numpy().reshape(-1, len(outputs)))
+    runs = _rows(array.isel(dict.fromkeys(array.dims[len(per_run) :], 0), drop=True))
+    runs = runs[[name for name in per_run if name == "replicate" or name in dataset.coords]]
+    values = np.concatenate(blocks, axis=1, dtype=float)
+    for code in pd.to_numeric(pd.Series(table.missing), errors="coerce").dropna():
+        values[values == code] = np.nan
+    outputs = tidy(pd.concat(keys, ignore_index=True).assign(value=0.0), table.name)
+    runs = tidy(runs.assign(value=0.0), table.name).drop(columns="value")
+    return runs, outputs, convert(values, table)
+
+
+def _open(table: Table) -> Any:
+    import xarray as xr
+
+    try:
+        dataset = xr.load_dataset(str(table.file), decode_timedelta=False)
+    except (OSError, ValueError) as error:
+        raise StudyError(f"{table.name} cannot be read as netCDF") from error
+    names = list(dict.fromkeys(map(str, [*dataset.variables, *dataset.dims])))
+    ours = {name: plain(name) for name in names if plain(name) in RESERVED}
+    ours |= {require_column(c, names, table.name): new for new, c in mapped_names(table).items()}
+    dataset = dataset.rename({old: new for old, new in ours.items() if old != new})
+    if "run" not in dataset.dims:
+        raise StudyError(
+            f"{table.name}: no dimension 'run' among {list(dataset.dims)}; name it with `run`"
+        )
+    return dataset.drop_vars(table.ignore, errors="ignore")
+
+
+def _variables(dataset: Any, table: Table) -> dict[str, str]:
+    """Each state's variable, or the one variable `value`."""
+    names = [str(name) for name, array in dataset.items() if "run" in array.dims]
+    if table.states:
+        return {s: require_column(c, names, table.name) for s, c in table.states.items()}
+    names = [name for name in names if dataset[name].dtype.kind in "fiu"]
+    if not names:
+        raise StudyError(f"{table.name} has no variable of numbers along 'run'")
+    return {"value": "value"} if "value" in names else {name: name for name in names}
+
+
+def _rows(array: Any) -> pd.DataFrame:
+    """The coordinates of each element, in the array's own order."""
+    names = dict.fromkeys([*array.dims, *array.coords])
+    columns = {
+        str(name): array[name].broadcast_like(array).transpose(*array.dims).to_numpy().ravel()
+        for name in names
+    }
+    # The shortest decimal of a single-precision 0.1 is the 0.1 that was meant.
+    spelled = {n: c.astype(str) for n, c in columns.items() if c.dtype.kind == "S"}
+    spelled |= {n: c.astype(str).astype(float) for n, c in columns.items() if c.dtype == "float32"}
+    return pd.DataFrame(columns | spelled, index=range(array.size))

@@ -1,0 +1,42 @@
+"""Numbers as people spell them."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from stochcal.arrays import Floats
+
+MISSING = frozenset(
+    ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "-", "–", "—"]
+)
+_GROUPING = " '’\u00a0\u202f\u2009"
+_SPELLING = {
+    mark: re.compile(
+        rf"[-+−]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}})+)(?:[{mark}]\d*)?"
+        rf"|[{mark}]\d+)(?:e[-+−]?\d+|d[-+]\d+)?|[-+−]?inf(?:inity)?",
+        re.IGNORECASE,
+    )
+    for mark, other in (".,", ",.")
+}
+_TO_PYTHON = {
+    mark: str.maketrans(mark + "−dD", ".-ee", other + _GROUPING) for mark, other in (".,", ",.")
+}
+
+
+def is_number(cell: str, marks: str = ".,") -> bool:
+    return any(_SPELLING[mark].fullmatch(cell) for mark in marks)
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in MISSING
+
+
+def marks_that_fit(cells: Iterable[str]) -> str:
+    """The decimal marks with which every cell is a number."""
+    cells = list(cells)
+    return "".join(mark for mark in ".," if all(map(_SPELLING[mark].fullmatch, cells)))
+
+
+def parse_numbers(cells: Iterable[str], mark: str) -> Floats:
+    return np.array([float(cell.translate(_TO_PYTHON[mark])) for cell in cells])

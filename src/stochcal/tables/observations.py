@@ -1,0 +1,62 @@
+"""The table of observations, and the table of points to predict at."""
+
+import numpy as np
+import pandas as pd
+
+from stochcal.errors import StudyError
+from stochcal.study.tables import Table
+from stochcal.tables.cells import refuse
+from stochcal.tables.names import DEFAULT_STATE, closest, listed, plain
+from stochcal.tables.read import in_our_units, read_rows
+from stochcal.tables.wide import stack_states, state_columns
+
+_TIMES = ("t", "time", "date", "year", "month", "week", "day", "hour", "minute", "step")
+
+
+def read_observations(table: Table) -> pd.DataFrame:
+    """`state`, the other columns, `value` (NaN if missing) and `sd` (NaN if not given)."""
+    frame = read_rows(table)
+    if "value" not in frame:
+        frame = _from_wide(frame, table)
+    frame = in_our_units(frame, table)
+    frame = frame.assign(state=frame.get("state", DEFAULT_STATE), sd=frame.get("sd", np.nan))
+    frame = frame[(frame["state"] != "") | frame["value"].notna()]
+    _check(frame, table.name)
+    others = [name for name in frame.columns if name not in ("state", "value", "sd")]
+    return frame[["state", *others, "value", "sd"]].reset_index(drop=True)
+
+
+def read_points(table: Table) -> pd.DataFrame:
+    """Coordinates to predict at, with `state` only if the table has it."""
+    return read_rows(table).reset_index(drop=True)
+
+
+def _from_wide(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """With a column of times or dates, every other column of numbers is a state."""
+    times = [n for n in frame.columns if plain(n) in _TIMES or frame[n].dtype.kind == "M"]
+    states = state_columns(frame, [*times, *table.columns])
+    if close := closest("value", frame.columns):
+        raise StudyError(f"{table.name}: no column 'value'; if it is {close!r}, say so in `value`")
+    if "state" in frame or not states or not (times or table.columns):
+        raise StudyError(
+            f"{table.name}: no column 'value' among {listed(frame.columns)}; name it with "
+            "`value: COLUMN`, or a column per state with `states: [...]`"
+        )
+    return stack_states(frame, {name: name for name in states}, table.name)
+
+
+def _check(frame: pd.DataFrame, source: str) -> None:
+    observed = frame["value"].notna()
+    if not observed.any():
+        raise StudyError(f"{source}: every value is missing")
+    has_sd = frame["sd"].notna() & observed
+    lacks_sd = has_sd.groupby(frame["state"].to_numpy()).transform("any") & ~has_sd
+    faults = (
+        ("state", frame["state"] == "", "is not the name of a state"),
+        ("value", np.isinf(frame["value"]), "is not finite"),
+        ("sd", (frame["sd"] <= 0) | np.isinf(frame["sd"]), "is not a positive, finite sd"),
+        ("sd", lacks_sd, "where other rows of this state have an sd; give all or none"),
+    )
+    for column, faulty, cause in faults:
+        if (found := faulty.to_numpy() & observed.to_numpy()).any():
+            refuse(frame[column], found.argmax(), source, cause)

@@ -1,0 +1,133 @@
+"""Bringing a simulator's outputs to the long form, under the observations' states."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from stochcal.arrays import Integers
+from stochcal.errors import StudyError
+from stochcal.tables.cells import Spelling, as_numbers, as_text, is_text, refuse
+from stochcal.tables.header import is_datum
+from stochcal.tables.keys import describe
+from stochcal.tables.names import (
+    DEFAULT_STATE,
+    RESERVED,
+    UNNAMED,
+    closest,
+    find_column,
+    listed,
+    require_column,
+    suggest,
+)
+from stochcal.tables.wide import holds_numbers, stack_coordinate, stack_states, state_columns
+
+
+@dataclass(frozen=True)
+class OutputReader:
+    """Reads typed tables of outputs in the light of the observations."""
+
+    observations: pd.DataFrame
+    coordinates: list[str] | None
+    source: str
+
+    @property
+    def states(self) -> list[str]:
+        return list(self.observations.get("state", pd.Series([DEFAULT_STATE])).unique())
+
+    @property
+    def candidates(self) -> list[str]:
+        """The names that a coordinate may have."""
+        if self.coordinates is not None:
+            return self.coordinates
+        return [n for n in self.observations.columns if n not in RESERVED and UNNAMED not in n]
+
+    def long(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The table with `state` and `value`."""
+        if "value" not in frame:
+            frame = self._from_wide(frame)
+        frame = frame.assign(value=as_numbers(frame["value"], self.source))
+        if "state" in frame:
+            return frame
+        if len(self.states) > 1:
+            raise StudyError(
+                f"{self.source}: no column 'state' among {listed(frame.columns)}, but the "
+                f"observations have the states {listed(self.states)}"
+            )
+        return frame.assign(state=self.states[0])
+
+    def keys(self, long: pd.DataFrame) -> pd.DataFrame:
+        """The columns `state` and the coordinates."""
+        if self.coordinates is None:
+            keys = long[["state", *self._shared(long)]]
+        else:
+            names = [require_column(name, long, self.source) for name in self.coordinates]
+            keys = long[["state", *names]].set_axis(["state", *self.coordinates], axis=1)
+        for name, column in keys.items():
+            self._check_key(column, find_column(name, self.observations))
+        return keys
+
+    def refuse_repeats(self, long: pd.DataFrame, keys: pd.DataFrame, place: Integers) -> None:
+        """Rows with the same `place` are an error, which names a column that would part them."""
+        repeated = pd.Index(place).duplicated()
+        if not repeated.any():
+            return
+        at = repeated.argmax()
+        twins = long[place == place[at]]
+        apart = [n for n in long if n not in (*RESERVED, *keys) and twins[n].nunique() > 1]
+        hint = "each state and coordinate may have one value in a run"
+        if apart:
+            near = closest(apart[0], self.observations.columns)
+            hint = f"they differ in {listed(apart)}, which must be in " + (
+                "`coordinates`" if self.coordinates is not None else "the observations too"
+            )
+            hint += f" (is it {near!r} there?)" if near and near != apart[0] else ""
+        raise StudyError(
+            f"{self.source}: rows {twins.index[0]} and {twins.index[1]} are both for "
+            f"{describe(keys, at)}; {hint}"
+        )
+
+    def _shared(self, frame: pd.DataFrame) -> list[str]:
+        found = (find_column(name, frame) for name in self.candidates)
+        return list(dict.fromkeys(filter(None, found)))
+
+    def _check_key(self, column: pd.Series, observed: str | None) -> None:
+        if column.dtype.kind == "f" and np.isinf(column).any():
+            refuse(column, np.isinf(column).argmax(), self.source, "is not finite")
+        if column.name == "state" and (column == "").any():
+            refuse(column, (column == "").argmax(), self.source, "is not the name of a state")
+        if observed and is_text(column) and not is_text(self.observations[observed]):
+            # Numbers with a stray word among them would otherwise become labels.
+            cells = as_text(column).unique()
+            if len(cells) > 10 and holds_numbers(column):
+                as_numbers(column, self.source)
+
+    def _from_wide(self, frame: pd.DataFrame) -> pd.DataFrame:
+        shared = self._shared(frame)
+        columns = state_columns(frame, shared)
+        named = {find_column(state, columns): state for state in self.states}
+        if "state" not in frame and any(named):
+            return stack_states(frame, {named.get(c, c): c for c in columns}, self.source)
+        for name in self.candidates:
+            if not find_column(name, frame) and self._heads_columns(name, columns):
+                return stack_coordinate(frame, name, self.source, Spelling())
+        lone = len(columns) == 1 and "state" not in frame and not closest("value", columns)
+        if lone and self.states == [DEFAULT_STATE]:
+            return stack_states(frame, {columns[0]: columns[0]}, self.source)
+        wanted = "value" if closest("value", frame) or "state" in frame else self.states[0]
+        nor = "" if wanted == "value" else f", nor one for the observed state {wanted!r}"
+        raise StudyError(f"{self.source}: no column 'value'{nor}; {suggest(wanted, frame)}")
+
+    def _heads_columns(self, name: str, columns: list[str]) -> bool:
+        """Whether the header holds values of this coordinate, and can hold no other's."""
+        observed = find_column(name, self.observations)
+        if observed and is_text(self.observations[observed]):
+            return bool(set(self.observations[observed]) & set(columns))
+        rivals = [
+            other
+            for other in self.candidates
+            if other not in columns
+            and other in self.observations
+            and not is_text(self.observations[other])
+        ]
+        return any(map(is_datum, columns)) and rivals in ([name], [])

@@ -1,0 +1,137 @@
+"""The one reader: from a `Table` to typed columns under our names."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from stochcal.errors import StudyError
+from stochcal.study.tables import Table
+from stochcal.tables.cells import Spelling, as_numbers, as_text, as_word, refuse, typed
+from stochcal.tables.dates import naive
+from stochcal.tables.files import read_file
+from stochcal.tables.names import RESERVED, find_column, plain, require_column
+from stochcal.tables.wide import stack_coordinate, stack_states
+
+_TO_CELSIUS = {None: (0.0, 1.0), "degC": (0.0, 1.0), "degF": (32.0, 5 / 9), "K": (273.15, 1.0)}
+
+
+def read_table(table: Table) -> pd.DataFrame:
+    """The table with its mapping applied, each column as float64, datetime64 or str."""
+    frame = read_rows(table)
+    if "value" in frame:
+        frame = in_our_units(frame, table)
+    elif table.units or table.scale != 1:
+        raise StudyError(f"{table.name}: to convert units, name the column with `value: COLUMN`")
+    return frame.reset_index(drop=True)
+
+
+def read_rows(table: Table, reserved: Sequence[str] = RESERVED) -> pd.DataFrame:
+    """The table in its own units, indexed by the row numbers that the user sees."""
+    if table.file is not None:
+        frame, semicolons = read_file(table.file, table)
+    else:
+        frame, semicolons = from_memory(_given_frame(table), table.name), False
+    frame = _renamed(frame, table, reserved)
+    spelling = Spelling(table.decimal, table.date_format, table.missing, semicolons)
+    frame = _with_types(frame, table.name, spelling, reserved)
+    if isinstance(table.date, tuple):
+        frame = _with_date(frame, table.date, table.name)
+    if table.states:
+        columns = {s: require_column(c, frame, table.name) for s, c in table.states.items()}
+        return stack_states(frame, columns, table.name)
+    return stack_coordinate(frame, table.wide, table.name, spelling) if table.wide else frame
+
+
+def tidy(frame: pd.DataFrame, source: str) -> pd.DataFrame:
+    """A DataFrame from the user's code, named and typed as if read from a file."""
+    frame = from_memory(frame, source)
+    names = _with_reserved(list(frame.columns), RESERVED, source)
+    return _with_types(frame.set_axis(names, axis=1), source, Spelling(), RESERVED)
+
+
+def from_memory(frame: pd.DataFrame, source: str) -> pd.DataFrame:
+    if not isinstance(frame, pd.DataFrame):
+        raise StudyError(f"{source} must be a DataFrame, not {type(frame).__name__}")
+    if frame.empty:
+        raise StudyError(f"{source} is empty")
+    if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
+        frame = frame.rename_axis("date")
+    if keys := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(keys)
+    frame = frame.set_axis([as_word(name) for name in frame.columns], axis=1)
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+
+
+def in_our_units(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+    if isinstance(table.sd, float):
+        frame = frame.assign(sd=table.sd)
+    frame = frame.assign(value=convert(as_numbers(frame["value"], table.name), table))
+    if "sd" in frame:
+        factor = abs(table.scale) * _TO_CELSIUS[table.units][1]
+        frame["sd"] = as_numbers(frame["sd"], table.name) * factor
+    return frame
+
+
+def convert(values: np.ndarray, table: Table) -> np.ndarray:
+    zero, degree = _TO_CELSIUS[table.units]
+    return (values * table.scale - zero) * degree if table.units or table.scale != 1 else values
+
+
+def _given_frame(table: Table) -> pd.DataFrame:
+    if table.python is None:
+        return table.frame
+    function = table.python.load()
+    try:
+        return function()
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise StudyError(f"{table.name}: {type(error).__name__}: {cause}") from error
+
+
+def mapped_names(table: Table) -> dict[str, str]:
+    """Our name for a column, and the table's."""
+    named = {key: getattr(table, key) for key in (*RESERVED, "date")}
+    return table.columns | {ours: name for ours, name in named.items() if isinstance(name, str)}
+
+
+def _renamed(frame: pd.DataFrame, table: Table, reserved: Sequence[str]) -> pd.DataFrame:
+    names = list(frame.columns)
+    ours = {require_column(c, names, table.name): new for new, c in mapped_names(table).items()}
+    ignored = {require_column(name, names, table.name) for name in table.ignore}
+    # A column that is called `value` gives way to the one that the study calls so.
+    ignored |= {name for name in names if name not in ours and find_column(name, ours.values())}
+    if ignored:
+        frame = frame.loc[:, [name not in ignored for name in names]]
+    names = [ours.get(name, name) for name in frame.columns]
+    return frame.set_axis(_with_reserved(names, reserved, table.name), axis=1)
+
+
+def _with_reserved(names: list[str], reserved: Sequence[str], source: str) -> list[str]:
+    names = [plain(name) if plain(name) in reserved else name for name in names]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise StudyError(f"{source}: {count} columns are called {name!r}")
+    return names
+
+
+def _with_types(
+    frame: pd.DataFrame, source: str, spelling: Spelling, reserved: Sequence[str]
+) -> pd.DataFrame:
+    if "state" not in frame or "state" not in reserved:
+        return typed(frame, source, spelling)
+    state = as_text(frame["state"])
+    result = typed(frame.drop(columns="state"), source, spelling)
+    result.insert(frame.columns.get_loc("state"), "state", state)
+    return result
+
+
+def _with_date(frame: pd.DataFrame, parts: Sequence[str], source: str) -> pd.DataFrame:
+    columns = [require_column(part, frame, source) for part in parts]
+    numbers = [as_numbers(frame[column], source) for column in columns]
+    fields = pd.DataFrame(dict(zip(("year", "month", "day"), numbers, strict=True)))
+    dates = naive(pd.to_datetime(fields.fillna(0), errors="coerce"))
+    if np.isnat(dates).any():
+        refuse(frame[columns[2]], np.isnat(dates).argmax(), source, "is not a day of that month")
+    return frame.drop(columns=columns).assign(date=dates)

@@ -1,0 +1,63 @@
+"""From wide tables to long ones."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from stochcal.errors import StudyError
+from stochcal.tables.cells import Spelling, as_numbers, as_text, is_text, typed
+from stochcal.tables.header import is_datum
+from stochcal.tables.names import RESERVED, UNNAMED, plain
+
+
+def stack_states(frame: pd.DataFrame, columns: Mapping[str, str], source: str) -> pd.DataFrame:
+    """From a column per state, each perhaps with a column of sds, to `state`, `value` and `sd`."""
+    sds = [sd_column(column, frame) for column in columns.values()]
+    long = _stack(frame, list(columns.values()), source, [*filter(None, sds), "state"])
+    long.insert(0, "state", np.repeat(np.array(list(columns), dtype=object), len(frame)))
+    if any(sds):
+        absent = np.full(len(frame), np.nan)
+        long["sd"] = np.concatenate([as_numbers(frame[sd], source) if sd else absent for sd in sds])
+    return long
+
+
+def sd_column(column: str, frame: pd.DataFrame) -> str | None:
+    names = (f"{plain(column)} sd", f"sd {plain(column)}")
+    return next((name for name in frame.columns if plain(name) in names), None)
+
+
+def state_columns(frame: pd.DataFrame, coordinates: Sequence[str]) -> list[str]:
+    """The columns of numbers that are nothing else."""
+    names = [n for n in frame.columns if n not in (*RESERVED, *coordinates) and UNNAMED not in n]
+    names = [name for name in names if holds_numbers(frame[name])]
+    sds = {sd_column(name, frame) for name in names}
+    return [name for name in names if name not in sds]
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """True too where a few cells are mistyped, so that those are reported and not skipped."""
+    if not is_text(column):
+        return column.dtype.kind != "M"
+    cells = [cell for cell in as_text(column.head(100)) if cell]
+    return 2 * sum(map(is_datum, cells)) > len(cells)
+
+
+def stack_coordinate(
+    frame: pd.DataFrame, coordinate: str, source: str, spelling: Spelling
+) -> pd.DataFrame:
+    """From a column per value of a coordinate to that coordinate and `value`."""
+    columns = [name for name in frame.columns if is_datum(name)] or state_columns(frame, [])
+    if not columns or "value" in frame:
+        raise StudyError(f"{source} does not have a column per value of {coordinate!r}")
+    header = pd.DataFrame({coordinate: columns}, index=["of the header"] * len(columns))
+    values = typed(header, source, spelling)[coordinate].to_numpy()
+    long = _stack(frame, columns, source, [])
+    long.insert(long.shape[1] - 1, coordinate, np.repeat(values, len(frame)))
+    return long
+
+
+def _stack(frame: pd.DataFrame, columns: list[str], source: str, spent: list[str]) -> pd.DataFrame:
+    others = frame.drop(columns=[*columns, *spent], errors="ignore")
+    long = others.iloc[np.tile(np.arange(len(frame)), len(columns))]
+    return long.assign(value=np.concatenate([as_numbers(frame[c], source) for c in columns]))
