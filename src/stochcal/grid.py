@@ -1,7 +1,6 @@
 """The simulator's grid: built from its runs, and the way from it to any other point."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
@@ -10,12 +9,12 @@ from scipy import sparse
 
 from stochcal.arrays import Floats, Integers
 from stochcal.errors import StudyError
-from stochcal.tables.cells import as_numbers, as_text, as_word, is_text
+from stochcal.tables.assemble import assemble
+from stochcal.tables.cells import as_numbers, as_text, is_text
 from stochcal.tables.dates import DATE_TYPE
 from stochcal.tables.interpolation import Weights, as_matrix, interpolation_weights, joined
 from stochcal.tables.keys import (
     axes,
-    canonical_grid,
     describe,
     labels,
     positions,
@@ -24,110 +23,9 @@ from stochcal.tables.keys import (
     snap,
 )
 from stochcal.tables.names import DEFAULT_STATE, find_column, listed, suggest
-from stochcal.tables.outputs import OutputReader
 from stochcal.tables.read import tidy
 
 __all__ = ["Located", "assemble", "axes", "labels", "locate", "positions"]
-
-
-def assemble(
-    tables: Sequence[pd.DataFrame], observations: pd.DataFrame, coordinates: list[str] | None = None
-) -> tuple[pd.DataFrame, Floats]:
-    """The grid of the runs' tables, and runs × outputs. Values that are not finite are kept."""
-    if not len(tables):
-        raise StudyError("no run of the simulator has finished")
-    reader = OutputReader(observations, coordinates, "the simulator's output")
-    grid, first = _one_run(tables[0], reader)
-    shortcut = _Shortcut.of(tables[0], grid, reader) if len(tables) > 1 else None
-    values = np.empty((len(tables), len(grid)))
-    values[0] = first
-    for run, table in enumerate(tables[1:], 1):
-        if shortcut and shortcut.fits(table):
-            values[run] = shortcut.values(table)
-        else:
-            own, values_on_own = _one_run(table, replace(reader, source=f"output of run {run + 1}"))
-            _check_same_grid(grid, own, run)
-            values[run] = values_on_own
-    return grid, values
-
-
-def _one_run(table: pd.DataFrame, reader: OutputReader) -> tuple[pd.DataFrame, Floats]:
-    long = reader.long(tidy(table, reader.source))
-    keys = reader.keys(long)
-    grid, place = canonical_grid(keys)
-    reader.refuse_repeats(long, keys, place)
-    return grid, long["value"].to_numpy()[np.argsort(place)]
-
-
-@dataclass(frozen=True)
-class _Shortcut:
-    """Where the values lie in any table whose keys equal the first one's, cell for cell."""
-
-    first: pd.DataFrame
-    keys: dict[object, np.ndarray]
-    value_columns: list[object]
-    order: Integers
-
-    @classmethod
-    def of(cls, first: pd.DataFrame, grid: pd.DataFrame, reader: OutputReader) -> "_Shortcut":
-        keys = [name for name in first.columns if find_column(as_word(name), grid.columns)]
-        numeric = [n for n in first.columns if n not in keys and first[n].dtype.kind in "fiu"]
-        # Reading a table that holds the cells' own numbers shows where each one goes.
-        numbered = first.copy()
-        numbered[numeric] = np.arange(len(numeric) * len(first)).reshape(-1, len(first)).T + 0.5
-        cells = _one_run(numbered, reader)[1] - 0.5
-        spelled = [
-            n for n in first.columns if n not in (*keys, *numeric) and _may_be_values(n, grid)
-        ]
-        used, column = np.unique(cells // len(first), return_inverse=True)
-        columns = [] if spelled else [numeric[int(at)] for at in used]
-        order = column * len(first) + (cells % len(first) if columns else 0)
-        return cls(first, {n: np.asarray(first[n]) for n in keys}, columns, order.astype(int))
-
-    def fits(self, table: pd.DataFrame) -> bool:
-        return (
-            bool(self.value_columns)
-            and isinstance(table, pd.DataFrame)
-            and table.columns.equals(self.first.columns)
-            and table.index.equals(self.first.index)
-            and all(table[name].dtype.kind in "fiu" for name in self.value_columns)
-            and all(_equal(table[name], self.first[name], c) for name, c in self.keys.items())
-        )
-
-    def values(self, table: pd.DataFrame) -> Floats:
-        columns = [table[name].to_numpy(float, na_value=np.nan) for name in self.value_columns]
-        return np.concatenate(columns)[self.order]
-
-
-def _may_be_values(name: object, grid: pd.DataFrame) -> bool:
-    """Whether a column of text may be a state, or one value of a coordinate, with its numbers."""
-    known = {"value", *(word for _, column in grid.items() for word in as_text(column).unique())}
-    return find_column(as_word(name), known) is not None
-
-
-def _equal(column: pd.Series, first: pd.Series, cells: np.ndarray) -> bool:
-    # Comparing lists is quick for text, since equal words are mostly the same object.
-    if column.dtype == "str" and first.dtype == "str":
-        return bool(np.asarray(column).tolist() == cells.tolist())
-    return bool(column.array.equals(first.array))
-
-
-def _check_same_grid(grid: pd.DataFrame, own: pd.DataFrame, run: int) -> None:
-    if len(own) != len(grid):
-        cause = f"has {len(own)} outputs and run 1 has {len(grid)}"
-    elif list(own.columns) != list(grid.columns) or axes(own) != axes(grid):
-        cause = f"has the coordinates {listed(own.columns[1:])}, unlike run 1 in name or type"
-    else:
-        words = ["state", *labels(grid)]
-        differs = (own[words] != grid[words]).any(axis=1).to_numpy()
-        ours, theirs = positions_or_nan(grid, axes(grid)), positions_or_nan(own, axes(grid))
-        for knots, values in zip(ours.T, theirs.T, strict=True):
-            differs = differs | ~np.isclose(snap(values, knots), knots, 0, 0, equal_nan=True)
-        if not differs.any():
-            return
-        at = differs.argmax()
-        cause = f"has {describe(own, at)} where run 1 has {describe(grid, at)}"
-    raise StudyError(f"the simulator must give every run on one grid, but run {run + 1} {cause}")
 
 
 @dataclass(frozen=True)

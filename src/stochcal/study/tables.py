@@ -31,12 +31,12 @@ class Table(Section):
     """The column that numbers a run's replicates, if it is not called `replicate`."""
     date: str | tuple[str, str, str] | None = None
     """The column to call `date`, or the three columns of year, month and day."""
-    columns: dict[str, str] = {}
+    columns: dict[str, str] = Field(default_factory=dict)
     """Other columns to rename, as `new name: name in the table`, such as `{time: Day}`."""
     ignore: tuple[str, ...] = ()
     """Columns to leave out."""
 
-    states: dict[str, str] = {}
+    states: dict[str, str] = Field(default_factory=dict)
     """For a column per state: a list of those columns, or `state: column` pairs."""
     wide: str | None = None
     """For a column per coordinate value: the coordinate whose values the header holds."""

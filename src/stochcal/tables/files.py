@@ -77,7 +77,6 @@ def _read_text(text: str, table: Table) -> tuple[pd.DataFrame, bool]:
             keep_default_na=False,
             skip_blank_lines=False,
             skipinitialspace=True,
-            float_precision="round_trip",
             low_memory=False,
         )
     except pd.errors.ParserError as error:
@@ -206,7 +205,7 @@ def _notes(cells: pd.DataFrame, blank: np.ndarray, names: Row) -> np.ndarray:
     first: Any = cells.iloc[:, 0]
     if first.dtype.kind != "O":
         return notes
-    for at in np.flatnonzero(np.asarray(first) == names[0]):
+    for at in np.flatnonzero(np.asarray(first) == names[0]).tolist():
         notes[at] = list(map(as_word, cells.iloc[at]))[: len(names)] == list(names)
     for at in reversed(range(len(cells) if len(names) > 1 else 0)):
         word = as_word(first.iloc[at])

@@ -36,7 +36,7 @@ def read_ensemble(
         raise StudyError(f"{outputs.name}: every value is missing")
     grid = grid[used].reset_index(drop=True)
     finite = np.isfinite(values)[:, used]
-    finished = finite.all(axis=1)
+    finished = np.asarray(finite.all(axis=1))
     failures = tuple(
         Failure(
             parameters={name: float(x) for name, x in settings.iloc[row_of_run[run]].items()},
