@@ -1,0 +1,45 @@
+"""Compile a user's right-hand side into the form that the recursion calls."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+from numba.core.types.function_type import CompileResultWAP
+from numba.extending import is_jitted
+
+from stochcal.solver.march import SLOPES
+
+
+@lru_cache(maxsize=64)
+def compile_slopes(rhs: Callable[..., Any], vectorized: bool) -> Any:
+    """`slopes(t, x, lagged, parameters, out)`, with realizations along the arrays' last axis."""
+    try:
+        # Checked indices turn a wrong component or lag into an IndexError, not a wrong solution.
+        jitted: Any = rhs if is_jitted(rhs) else njit(error_model="numpy", boundscheck=True)(rhs)
+        slopes = jitted if vectorized else _over_realizations(jitted)
+        return CompileResultWAP(slopes.get_compile_result(SLOPES))
+    except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
+        arguments = "t, x, lagged, parameters" + (", out" if vectorized else "")
+        raise TypeError(
+            f"Numba cannot compile the right-hand side {getattr(rhs, '__name__', rhs)}. It must be"
+            f" a function of ({arguments}) that uses only numbers, NumPy and other Numba functions"
+            + ("." if vectorized else ", and returns an array or a tuple of floats.")
+        ) from error
+
+
+def _over_realizations(rhs: Any) -> Any:
+    @njit
+    def slopes(
+        t: float, x: np.ndarray, lagged: np.ndarray, parameters: np.ndarray, out: np.ndarray
+    ) -> None:
+        for r in range(x.shape[1]):
+            slope = rhs(t, x[:, r], lagged[:, :, r], parameters)
+            if len(slope) != len(x):
+                raise ValueError("The right-hand side must return one slope per component.")
+            for i in range(len(x)):
+                out[i, r] = slope[i]
+
+    return slopes

@@ -1,0 +1,70 @@
+"""Prior covariances k(d) of a derivative at unit precision, with their integrals from d = 0."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import erf
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """k(d) = max(0, 2λ − |d|)."""
+
+    length_scale: float
+    probe_steps: ClassVar[float] = 16
+
+    @staticmethod
+    def default_steps(knots: int) -> float:
+        """λ / h. It grows with the knots, because the mean's bias depends on it alone."""
+        return 16 * (knots / 500) ** (2 / 3)
+
+    @property
+    def reach(self) -> float:
+        return 2 * self.length_scale
+
+    def covariance(self, d: np.ndarray) -> np.ndarray:
+        return np.maximum(0, self.reach - np.abs(d))
+
+    def integral(self, d: np.ndarray) -> np.ndarray:
+        inside = np.clip(d, -self.reach, self.reach)
+        return inside * (self.reach - np.abs(inside) / 2)
+
+    def double_integral(self, d: np.ndarray) -> np.ndarray:
+        inside = np.minimum(np.abs(d), self.reach)
+        return inside**2 * (self.reach / 2 - inside / 6) + (np.abs(d) - inside) * self.reach**2 / 2
+
+
+@dataclass(frozen=True)
+class SquaredExponential:
+    """k(d) = √π λ exp(−d² / 4λ²)."""
+
+    length_scale: float
+    probe_steps: ClassVar[float] = 3
+
+    @staticmethod
+    def default_steps(knots: int) -> float:
+        """λ / h. It grows with the knots, because the mean's bias depends on it alone."""
+        return 3 * (knots / 500) ** (1 / 4)
+
+    @property
+    def reach(self) -> float:
+        """Beyond this distance k is below the rounding error of k(0)."""
+        return 12.2 * self.length_scale
+
+    def covariance(self, d: np.ndarray) -> np.ndarray:
+        z = d / (2 * self.length_scale)
+        return math.sqrt(math.pi) * self.length_scale * np.exp(-(z**2)) * (np.abs(d) < self.reach)
+
+    def integral(self, d: np.ndarray) -> np.ndarray:
+        return math.pi * self.length_scale**2 * erf(d / (2 * self.length_scale))
+
+    def double_integral(self, d: np.ndarray) -> np.ndarray:
+        z = d / (2 * self.length_scale)
+        shape = z * erf(z) + np.expm1(-(z**2)) / math.sqrt(math.pi)
+        return 2 * math.pi * self.length_scale**3 * shape
+
+
+Kernel = Uniform | SquaredExponential
+KERNELS: dict[str, type[Kernel]] = {"uniform": Uniform, "squared_exponential": SquaredExponential}
