@@ -10,7 +10,7 @@ from scipy import sparse
 from stochcal.arrays import Floats, Integers
 from stochcal.errors import StudyError
 from stochcal.tables.assemble import assemble
-from stochcal.tables.cells import as_numbers, as_text, is_text
+from stochcal.tables.cells import as_numbers, as_text, as_word, is_text
 from stochcal.tables.dates import DATE_TYPE
 from stochcal.tables.interpolation import Weights, as_matrix, interpolation_weights, joined
 from stochcal.tables.keys import (
@@ -84,7 +84,9 @@ def _like_grid(grid: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
         points["state"] = states[0]
     elif given == [DEFAULT_STATE] and DEFAULT_STATE not in states:
         raise StudyError(f"a column 'state' must say which of {listed(states)} each row is for")
-    points["state"] = points.get("state", DEFAULT_STATE)
+    points["state"] = _like(
+        grid["state"], points.get("state", pd.Series(DEFAULT_STATE, points.index))
+    )
     for name, column in grid.drop(columns="state").items():
         found = find_column(name, points)
         if found is None:
@@ -99,7 +101,10 @@ def _like_grid(grid: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
 
 def _like(column: pd.Series, given: pd.Series) -> pd.Series:
     if is_text(column):
-        return as_text(given)
+        # A column that holds only labels like 01 and 02 was read as numbers.
+        words = set(column.unique())
+        numbers = {as_word(float(word)): word for word in sorted(words) if word.isdecimal()}
+        return as_text(given).replace({n: word for n, word in numbers.items() if n not in words})
     if given.isna().all():
         return pd.Series(None, index=given.index, dtype=column.dtype)
     if column.dtype.kind != "M" and given.dtype.kind != "M":

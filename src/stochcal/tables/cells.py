@@ -1,9 +1,9 @@
 """Giving each column one type: numbers, dates or text."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -51,7 +51,7 @@ class _Words:
 def as_word(cell: Any) -> str:
     if isinstance(cell, float | np.floating):
         return "" if np.isnan(cell) else repr(float(cell)).removesuffix(".0")
-    return str(cell).strip()
+    return normalize("NFC", str(cell)).rstrip("\0").strip()
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -134,8 +134,8 @@ def _parse(
     if len(mark) == 2 and len(table_marks) == 1:
         (mark,) = table_marks
     if len(mark) == 2:
-        with suppress(StopIteration):
-            cell = next(c for c in words.filled if "," in c or (spelling.semicolons and "." in c))
+        doubtful = (c for c in words.filled if "," in c or (spelling.semicolons and "." in c))
+        if cell := next(doubtful, ""):
             refuse_cell(cell, "may hold decimals or thousands; set `decimal` to '.' or ','")
     mark = mark[:1] or "."
     if mark not in words.marks:

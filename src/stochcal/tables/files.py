@@ -20,7 +20,7 @@ from stochcal.tables.header import (
     ROWS_SEARCHED,
     Row,
     find_header,
-    is_annotation,
+    first_data_row,
     is_datum,
     usual_width,
 )
@@ -28,8 +28,8 @@ from stochcal.tables.names import UNNAMED, listed, suggest
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _NO_SEPARATOR = "\x1f"
-# A comment, but not a spreadsheet's error code; or Excel's line that names the separator.
-_COMMENT = re.compile(r"\n(?:[ \t]*#(?!N/A|[A-Z/0]+[!?]|[,;\t])|sep=.(?=\n))([^\n]*)")
+# A comment, but not #N/A or a label like #1; a code fence; Excel's `sep=;` line.
+_COMMENT = re.compile(r"\n(?:[ \t]*#(?!N/A|[A-Z/0]+[!?]|[\d,;\t])|```|sep=.(?=\n))[^\n]*")
 
 
 def read_file(path: Path, table: Table) -> tuple[pd.DataFrame, bool]:
@@ -99,7 +99,7 @@ def _split(line: str, separator: str) -> Row:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return [line]
-    return [cell.strip() for cell in cells]
+    return list(map(as_word, cells))
 
 
 def _layout(lines: list[str], table: Table) -> tuple[str, list[Row], int | None]:
@@ -119,8 +119,9 @@ def _layout(lines: list[str], table: Table) -> tuple[str, list[Row], int | None]
         return uneven[0]
     rows = [_split(line, _NO_SEPARATOR) for line in lines]
     at = find_header(rows, table)
-    is_column = at is not None and any(is_datum(row[0]) for row in rows[at:] if row)
-    return _NO_SEPARATOR, rows, at if is_column or len(lines) == 1 else None
+    # Rows of several numbers look like one column of labels, but they only lack a header.
+    several = at is not None and any(map(is_datum, re.split(r"[\s,;|]+", lines[at])))
+    return _NO_SEPARATOR, rows, None if several else at
 
 
 def _has_lone_name(rows: list[Row], at: int) -> bool:
@@ -173,7 +174,7 @@ def _names_and_start(rows: Sequence[Row], at: int | None, table: Table) -> tuple
         )
     if table.header:
         return table.header, at
-    start = next((i for i in range(at + 1, len(rows)) if not is_annotation(rows[i])), None)
+    start = first_data_row(rows, at)
     if start is None:
         raise StudyError(f"{table.name} has no rows under its header")
     return rows[at], start

@@ -11,8 +11,9 @@ from stochcal.tables.numbers import is_missing, is_number
 
 Row = Sequence[str]
 ROWS_SEARCHED = 100
-# Units in brackets, or the widths and types under the header of a USGS file.
-_ANNOTATION = re.compile(r"\(.*\)|\[.*\]|\d+[sdn]|")
+# Units in brackets, dashes, or the widths and types under the header of a USGS file.
+_ANNOTATION = re.compile(r"\(.*\)|\[.*\]|\d+[sdn]|-*")
+_UNIT = re.compile(r"(?:1/)?[^\d#].{0,11}")
 
 
 def is_datum(cell: str) -> bool:
@@ -21,6 +22,20 @@ def is_datum(cell: str) -> bool:
 
 def is_annotation(row: Row) -> bool:
     return all(map(_ANNOTATION.fullmatch, row))
+
+
+def first_data_row(rows: Sequence[Row], header: int) -> int | None:
+    below = [at for at in range(header + 1, len(rows)) if not is_annotation(rows[at])]
+    if len(below) > 1 and _holds_units(rows[below[0]], rows[below[1]]):
+        return below[1]
+    return below[0] if below else None
+
+
+def _holds_units(row: Row, data: Row) -> bool:
+    """Whether this row has short words over the numbers and nothing else."""
+    words = [pair for pair in zip(row, data, strict=False) if not is_missing(pair[0])]
+    units = (_UNIT.fullmatch(word) and not is_datum(word) and is_datum(x) for word, x in words)
+    return len(row) > 1 and bool(words) and all(units)
 
 
 def usual_width(rows: Sequence[Row]) -> int:

@@ -9,7 +9,7 @@ from stochcal.arrays import Integers
 from stochcal.errors import StudyError
 from stochcal.tables.cells import Spelling, as_numbers, as_text, is_text, refuse
 from stochcal.tables.header import is_datum
-from stochcal.tables.keys import describe
+from stochcal.tables.keys import axes, describe, labels
 from stochcal.tables.names import (
     DEFAULT_STATE,
     RESERVED,
@@ -65,6 +65,8 @@ class OutputReader:
             keys = long[["state", *names]].set_axis(["state", *self.coordinates], axis=1)
         for name, column in keys.items():
             self._check_key(column, find_column(name, self.observations))
+        for name in axes(keys):
+            self._check_blanks(keys, name)
         return keys
 
     def refuse_repeats(self, long: pd.DataFrame, keys: pd.DataFrame, place: Integers) -> None:
@@ -101,6 +103,14 @@ class OutputReader:
             cells = as_text(column).unique()
             if len(cells) > 10 and holds_numbers(column):
                 as_numbers(column, self.source)
+
+    def _check_blanks(self, keys: pd.DataFrame, axis: str) -> None:
+        blank = keys[axis].isna().to_numpy()
+        if blank.any():
+            groups = [keys[name].to_numpy() for name in ("state", *labels(keys))]
+            stray = blank & ~pd.Series(blank).groupby(groups).transform("all").to_numpy()
+            if stray.any():
+                refuse(keys[axis], stray.argmax(), self.source, "where this state has coordinates")
 
     def _from_wide(self, frame: pd.DataFrame) -> pd.DataFrame:
         shared = self._shared(frame)

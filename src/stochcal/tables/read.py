@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from stochcal.errors import StudyError
 from stochcal.study.tables import Table
@@ -60,6 +61,9 @@ def from_memory(frame: pd.DataFrame, source: str) -> pd.DataFrame:
         frame = frame.rename_axis("date")
     if keys := [name for name in frame.index.names if name is not None and name not in frame]:
         frame = frame.reset_index(keys)
+    for name, column in frame.items():
+        if column.dtype == object and is_list_like(column.iloc[0]):
+            raise StudyError(f"{source}: column {name!r} holds arrays; give each value its own row")
     frame = frame.set_axis([as_word(name) for name in frame.columns], axis=1)
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
@@ -99,6 +103,8 @@ def mapped_names(table: Table) -> dict[str, str]:
 def _renamed(frame: pd.DataFrame, table: Table, reserved: Sequence[str]) -> pd.DataFrame:
     names = list(frame.columns)
     ours = {require_column(c, names, table.name): new for new, c in mapped_names(table).items()}
+    if len(ours) < len(mapped_names(table)):
+        raise StudyError(f"{table.name}: the study gives one of its columns two roles")
     ignored = {require_column(name, names, table.name) for name in table.ignore}
     # A column that is called `value` gives way to the one that the study calls so.
     ignored |= {name for name in names if name not in ours and find_column(name, ours.values())}

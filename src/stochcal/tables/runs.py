@@ -8,6 +8,7 @@ from stochcal.ensemble import Ensemble, Failure
 from stochcal.errors import StudyError
 from stochcal.study.tables import Table
 from stochcal.tables.cells import as_numbers, as_text, is_text, refuse
+from stochcal.tables.header import is_datum
 from stochcal.tables.keys import canonical_grid, describe, distinct_rows
 from stochcal.tables.names import UNNAMED, find_column, require_column
 from stochcal.tables.netcdf import SUFFIXES, read_netcdf
@@ -27,6 +28,8 @@ def read_ensemble(
 ) -> Ensemble:
     """Runs made elsewhere. The order of either table's rows does not change the result."""
     rows = read_rows(design, [n for n in _BOOKKEEPING if not find_column(n, parameters or [])])
+    if design.file is not None and design.file == outputs.file:
+        rows = _without_outputs(rows, outputs, observations)
     settings = _settings(rows, parameters or [], design.name)
     runs, grid, values = _outputs(outputs, OutputReader(observations, coordinates, outputs.name))
     row_of_run = _match(rows, settings, runs, design.name, outputs.name)
@@ -63,6 +66,14 @@ def read_ensemble(
     )
 
 
+def _without_outputs(rows: pd.DataFrame, outputs: Table, observed: pd.DataFrame) -> pd.DataFrame:
+    """For a file that holds both tables, so that no output is taken for a parameter."""
+    names = [outputs.value or "value", "sd", *outputs.states.values(), *observed.columns]
+    names += list(observed["state"].unique())
+    taken = {find_column(name, rows) for name in names} - set(_BOOKKEEPING)
+    return rows[[name for name in rows.columns if name not in taken and not is_datum(name)]]
+
+
 def _settings(rows: pd.DataFrame, parameters: list[str], source: str) -> pd.DataFrame:
     """The columns that the study names, and the other columns of numbers that vary."""
     named = {require_column(name, rows, source): name for name in parameters}
@@ -75,7 +86,7 @@ def _settings(rows: pd.DataFrame, parameters: list[str], source: str) -> pd.Data
             settings[named.get(name, name)] = _finite(column, source)
     if not settings:
         raise StudyError(f"{source} has no column of numbers that varies between runs")
-    return pd.DataFrame(settings)
+    return pd.DataFrame(settings)[list(dict.fromkeys([*parameters, *settings]))]
 
 
 def _finite(column: pd.Series, source: str) -> Floats:

@@ -50,6 +50,9 @@ def stack_coordinate(
     columns = [name for name in frame.columns if is_datum(name)] or state_columns(frame, [])
     if not columns or "value" in frame:
         raise StudyError(f"{source} does not have a column per value of {coordinate!r}")
+    first, last = (frame.columns.get_loc(name) for name in (columns[0], columns[-1]))
+    if is_datum(columns[0]) and (odd := [n for n in frame.columns[first:last] if not is_datum(n)]):
+        raise StudyError(f"{source}: {odd[0]!r} in the header is not a value of {coordinate!r}")
     header = pd.DataFrame({coordinate: columns}, index=["of the header"] * len(columns))
     values = typed(header, source, spelling)[coordinate].to_numpy()
     long = _stack(frame, columns, source, [])
