@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numba import njit
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
-from numba.core.types.function_type import CompileResultWAP
 from numba.extending import is_jitted
 
 from stochcal.solver.march import SLOPES
@@ -20,7 +19,7 @@ def compile_slopes(rhs: Callable[..., Any], vectorized: bool) -> Any:
         # Checked indices turn a wrong component or lag into an IndexError, not a wrong solution.
         jitted: Any = rhs if is_jitted(rhs) else njit(error_model="numpy", boundscheck=True)(rhs)
         slopes = jitted if vectorized else _over_realizations(jitted)
-        return CompileResultWAP(slopes.get_compile_result(SLOPES))
+        slopes.compile(SLOPES)
     except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
         arguments = "t, x, lagged, parameters" + (", out" if vectorized else "")
         raise TypeError(
@@ -28,6 +27,7 @@ def compile_slopes(rhs: Callable[..., Any], vectorized: bool) -> Any:
             f" a function of ({arguments}) that uses only numbers, NumPy and other Numba functions"
             + ("." if vectorized else ", and returns an array or a tuple of floats.")
         ) from error
+    return slopes
 
 
 def _over_realizations(rhs: Any) -> Any:

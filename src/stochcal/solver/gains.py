@@ -16,6 +16,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy.linalg import lapack
 
 from stochcal.solver.kernels import Kernel
+from stochcal.solver.march import UNROLL
 
 BLOCK = 32
 
@@ -33,13 +34,14 @@ class Grid:
     def step(self) -> float:
         return self.span / (self.knots - 1)
 
-    @property
+    @cached_property
     def points(self) -> np.ndarray:
         return np.linspace(0, self.span, self.knots)
 
     def window(self, lag: float = 0.0) -> int:
         """How many of the latest innovations inform the tail at `lag` before a knot."""
-        return min(self.knots, math.ceil((self.kernel.reach + lag) / self.step))
+        steps = min(self.knots, (self.kernel.reach + lag) / self.step)
+        return UNROLL * math.ceil(steps / UNROLL)
 
     @property
     def lag_window(self) -> int:

@@ -18,7 +18,7 @@ class Uniform:
     @staticmethod
     def default_steps(knots: int) -> float:
         """λ / h. It grows with the knots, because the mean's bias depends on it alone."""
-        return 16 * (knots / 500) ** (2 / 3)
+        return max(8, 16 * (knots / 500) ** (2 / 3))
 
     @property
     def reach(self) -> float:
@@ -41,12 +41,12 @@ class SquaredExponential:
     """k(d) = √π λ exp(−d² / 4λ²)."""
 
     length_scale: float
-    probe_steps: ClassVar[float] = 3
+    probe_steps: ClassVar[float] = 6
 
     @staticmethod
     def default_steps(knots: int) -> float:
         """λ / h. It grows with the knots, because the mean's bias depends on it alone."""
-        return 3 * (knots / 500) ** (1 / 4)
+        return max(6, 8 * (knots / 500) ** (1 / 5))
 
     @property
     def reach(self) -> float:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numba import njit, typeof, types
 
+# Windows are padded to a multiple of this many knots, which `_weigh` takes at a time.
+UNROLL = 6
 _VECTOR, _MATRIX, _CUBE = (types.Array(types.float64, ndim, "C") for ndim in (1, 2, 3))
 SLOPES = types.void(types.float64, _MATRIX, _CUBE, _VECTOR, _MATRIX)
 
@@ -17,7 +19,9 @@ def compiled_march() -> Any:
     equation = (types.FunctionType(SLOPES), _VECTOR, _VECTOR, _VECTOR, _CUBE, types.intp[::1])
     gains = (_VECTOR, _VECTOR, _CUBE, _CUBE)
     signature = types.void(*equation, *gains, _MATRIX, generator, _CUBE, _MATRIX, _VECTOR)
-    return njit(signature, cache=True, error_model="numpy")(_march)
+    return njit(signature, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})(
+        _march
+    )
 
 
 def _march(
@@ -44,11 +48,11 @@ def _march(
     """
     components, length, count = innovations.shape
     knots, lags, _ = lagged_weights.shape
-    window = current_weights.shape[2]
     total, state = np.empty((components, count)), np.empty((components, count))
     slope, peak = np.empty((components, count)), np.zeros((components, count))
-    current, tails = np.empty((components, 2, count)), np.empty((lags, count))
+    expected, tail = np.empty(count), np.empty(count)
     lagged = np.full((lags, components, count), np.nan)
+    flat = innovations.reshape(-1)
     for i in range(components):
         for r in range(count):
             total[i, r] = initial[i]
@@ -56,25 +60,26 @@ def _march(
     for n in range(knots):
         now = length - knots + n
         for i in range(components):
-            np.dot(current_weights[n], innovations[i, now - window : now], current[i])
+            _weigh(current_weights, n, 1, flat, i * length + now, tail)
             for r in range(count):
-                state[i, r] = total[i, r] - current[i, 1, r]
+                state[i, r] = total[i, r] - tail[r]
             sd = draw_sd[n, i]
             if sd > 0:
                 for r in range(count):
                     state[i, r] += sd * rng.standard_normal()
         for i in delayed:
-            np.dot(lagged_weights[n], innovations[i, n:now], tails)
             for k in range(lags):
+                _weigh(lagged_weights, n, k, flat, i * length + now, tail)
                 past = history[n, k, i]
                 for r in range(count):
-                    lagged[k, i, r] = total[i, r] - tails[k, r] if np.isnan(past) else past
+                    lagged[k, i, r] = total[i, r] - tail[r] if np.isnan(past) else past
         slopes(points[n], state, lagged, parameters, slope)
         scale, weight = 1 / innovation_sd[n], total_weight[n]
         for i in range(components):
             first_slopes[n, i] = slope[i, 0]
+            _weigh(current_weights, n, 0, flat, i * length + now, expected)
             for r in range(count):
-                surprise = slope[i, r] - current[i, 0, r]
+                surprise = slope[i, r] - expected[r]
                 innovations[i, now, r] = scale * surprise
                 total[i, r] += weight * scale * surprise
                 peak[i, r] = max(peak[i, r], abs(surprise))
@@ -82,3 +87,27 @@ def _march(
     for i in range(components):
         for r in range(count):
             peaks[i] = max(peaks[i], peak[i, r])
+
+
+@njit(inline="always")
+def _weigh(
+    weights: np.ndarray, n: int, row: int, series: np.ndarray, end: int, out: np.ndarray
+) -> None:
+    """out = weights[n, row] @ the rows of flattened `series` before `end`: too thin for BLAS."""
+    # Unsigned indices spare the test for negative ones, which would stop vectorization.
+    window, count = np.uint64(weights.shape[2]), np.uint64(len(out))
+    first = (np.uint64(end) - window) * count
+    if count == 1:
+        result = 0.0
+        for j in range(window):
+            result += weights[n, row, j] * series[first + np.uint64(j)]
+        out[0] = result
+    else:
+        for r in range(count):
+            out[r] = 0.0
+        for j in range(0, weights.shape[2], UNROLL):
+            for r in range(count):
+                at, result = first + np.uint64(j) * count + np.uint64(r), out[r]
+                for k in range(UNROLL):
+                    result += weights[n, row, j + k] * series[at + np.uint64(k) * count]
+                out[r] = result

@@ -46,7 +46,7 @@ class Pilot:
         return bool((np.vecdot(e[:, 1:], e[:, :-1]) >= 0).all())
 
     def is_resolved(self) -> bool:
-        """Whether earlier knots predict most of each slope, as they cannot in a fast oscillation."""
+        """Whether earlier knots predict most of each slope, unlike in a fast oscillation."""
         moving = self._moving()
         e, slopes = self.innovations[moving], self.slopes[moving]
         return bool((np.vecdot(e, e) <= 0.25 * np.vecdot(slopes, slopes)).all())
@@ -57,8 +57,9 @@ class Pilot:
         if finite.all():
             return None
         end = int(finite.all(axis=0).argmin())
-        signs = np.sign(self.standardized[~finite[:, end], max(0, end - SMOOTH_RUN_UP) : end])
-        smooth = end >= SMOOTH_RUN_UP and (signs == signs[:, :1]).all()
+        signs = np.sign(self.standardized[:, max(0, end - SMOOTH_RUN_UP) : end])
+        flips = (signs[:, 1:] != signs[:, :-1]).sum(axis=1)
+        smooth = end >= SMOOTH_RUN_UP and flips[~finite[:, end]].min() == 0 and flips.max() <= 3
         return end * self.gains.grid.step if smooth else None
 
     def admits(self, draws: Pass, draw_sd: np.ndarray) -> bool:

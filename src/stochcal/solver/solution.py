@@ -13,8 +13,9 @@ from stochcal.solver.pilot import Pilot
 from stochcal.solver.problem import Problem, SolverError, per_component
 from stochcal.solver.refine import Search
 
-# Realizations that march together: enough to vectorize, few enough to stay in the cache.
-BATCH = 64
+# Realizations that march together, unless their innovations would pass 100 MB.
+BATCH = 256
+MOST_INNOVATIONS = 12_500_000
 
 
 @dataclass(frozen=True)
@@ -141,8 +142,9 @@ def _draw(
     gains, components = pilot.gains, len(problem.initial)
     draw_sd, root = np.outer(gains.state_sd, scale), gains.output_root
     draws = np.empty((count, len(gains.times), components))
-    for first in range(0, count, BATCH):
-        size = min(BATCH, count - first)
+    most = max(1, min(BATCH, MOST_INNOVATIONS // draw_sd.size))
+    for first in range(0, count, most):
+        size = min(most, count - first)
         batch = problem.march(gains, pilot.history, draw_sd, size, rng)
         noise = scale[:, None, None] * rng.standard_normal((components, root.shape[1], size))
         change = gains.output @ batch.innovations + root @ noise
