@@ -1,0 +1,98 @@
+"""The default emulator: one or two bases with regressed weights, and the simulator's noise."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+
+from stochcal.arrays import Flags, Floats, Integers
+from stochcal.basis import Basis
+from stochcal.emulator.algebra import autoregression
+from stochcal.emulator.failures import FailureRegion
+from stochcal.emulator.noise import Noise
+from stochcal.emulator.regression import Regression
+from stochcal.likelihood.layout import Layout
+from stochcal.likelihood.moments import Moments, Part, Parts
+from stochcal.likelihood.terms import Term
+from stochcal.space import design_scale
+
+
+@dataclass(frozen=True)
+class Expert:
+    basis: Basis
+    weights: Regression
+
+
+@dataclass(frozen=True)
+class Emulator:
+    grid: pd.DataFrame
+    settings: pd.DataFrame
+    logged: Flags
+    everywhere: Expert
+    local: Expert | None
+    """Serves the θ whose nearest setting is one of the `inner` ones."""
+    inner: Flags
+    noise: Noise | None
+    failures: FailureRegion | None
+
+    def at(self, layout: Layout) -> Parts:
+        experts = [_Placed(self, e, layout) for e in (self.everywhere, self.local) if e]
+
+        def parts(theta: Floats) -> Iterator[Part]:
+            inputs = design_scale(theta, self.logged)
+            serving = self._serving(inputs)
+            for index, expert in enumerate(experts):
+                if len(members := np.flatnonzero(serving == index)):
+                    yield Part(members, expert.moments(inputs[members]))
+
+        return parts
+
+    @cached_property
+    def inputs(self) -> Floats:
+        return design_scale(self.settings.to_numpy(float), self.logged)
+
+    def _serving(self, inputs: Floats) -> Integers:
+        serving = np.zeros(len(inputs), dtype=int)
+        if self.local:
+            scaling = self.local.weights.inputs
+            nearest = cdist(scaling(inputs), scaling(self.inputs), "sqeuclidean").argmin(axis=1)
+            serving[self.inner[nearest]] = 1
+        if self.failures:
+            serving[self.failures.holds(inputs)] = -1
+        return serving
+
+
+class _Placed:
+    """An expert at some points."""
+
+    def __init__(self, emulator: Emulator, expert: Expert, layout: Layout) -> None:
+        self.expert, self.noise, self.layout = expert, emulator.noise, layout
+        basis, self.states = expert.basis, list(emulator.grid["state"].unique())
+        self.origin = (layout.interpolation @ basis.origin)[:, None]
+        self.vectors = layout.interpolation @ basis.vectors
+        self.columns = np.column_stack([self.vectors, layout.interpolation @ basis.centre])
+        self.truncation_sd = basis.truncation_sd[layout.nearest, None]
+
+    def moments(self, inputs: Floats) -> Moments:
+        basis, nearest = self.expert.basis, self.layout.nearest
+        scores, variances = self.expert.weights.predict(inputs)
+        stretch = basis.stretch_at(scores)
+        mean = self.columns @ (np.vstack([scores.T, np.ones(len(scores))]) * stretch)
+        mean += self.origin
+        doubt = self._terms(self.truncation_sd * stretch, basis.truncation_lag_one)
+        factors, noise = np.empty((0, *mean.shape)), {}
+        if self.noise:
+            sd, correlation = self.noise.sd(inputs, nearest), self.noise.correlation
+            factors = correlation.factors[nearest].T[:, :, None] * sd
+            noise = self._terms(correlation.rest[nearest, None] * sd, correlation.lag_one)
+        return Moments(mean, self.vectors, np.sqrt(variances.T) * stretch, factors, doubt, noise)
+
+    def _terms(self, sd: Floats, lag_one: Floats) -> dict[str, list[Term]]:
+        return {
+            state: [autoregression(sd[geometry.rows], geometry, lag_one[self.states.index(state)])]
+            for state, geometry in self.layout.states.items()
+            if sd[geometry.rows, 0].any()
+        }

@@ -1,0 +1,189 @@
+"""A Gaussian process over the parameters, shared by a group of columns of unit variance.
+
+    k(x, x′) = 1 + trend u·u′ / p + variance / (1 + |(u − u′) / lengths|² / 2)
+
+where u = (exp(bend x) − 1) / bend. Bending each input lets the process be flat at one end of a
+range and steep at the other.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, lapack
+from scipy.optimize import minimize
+
+from stochcal.arrays import Floats
+
+# Hyperparameters are learnt from at most this many settings; predictions use all of them.
+_MOST_LEARNT_FROM = 320
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    vector: Floats
+    """Log lengths, bends, then the logs of the variance, the trend and the relative nugget."""
+
+    @cached_property
+    def lengths(self) -> Floats:
+        return np.exp(np.split(self.vector[:-3], 2)[0])
+
+    @cached_property
+    def bends(self) -> Floats:
+        bends = np.split(self.vector[:-3], 2)[1]
+        return np.where(np.abs(bends) < 1e-5, 1e-5, bends)
+
+    @property
+    def variance(self) -> float:
+        return np.exp(self.vector[-3])
+
+    @property
+    def trend(self) -> float:
+        return np.exp(self.vector[-2])
+
+    @property
+    def nugget(self) -> float:
+        return np.exp(self.vector[-1]) * (self.variance + self.trend) + 1e-11
+
+    def bend(self, inputs: Floats) -> Floats:
+        return np.expm1(self.bends * inputs) / self.bends
+
+    def local(self, left: Floats, right: Floats) -> Floats:
+        """The last term of k, for bent inputs."""
+        a, b = left / self.lengths, right / self.lengths
+        a = np.column_stack([-a, 1 + (a**2).sum(axis=1) / 2, np.ones(len(a))])
+        b = np.column_stack([b, np.ones(len(b)), (b**2).sum(axis=1) / 2])
+        denominator = a @ b.T
+        return np.divide(self.variance, denominator, out=denominator)
+
+    def features(self, bent: Floats) -> Floats:
+        """The first two terms of k are the inner products of these."""
+        return np.column_stack([np.ones(len(bent)), bent * np.sqrt(self.trend / bent.shape[1])])
+
+    def covariance(self, left: Floats, right: Floats) -> Floats:
+        return _plus_product(self.local(left, right), self.features(left), self.features(right))
+
+
+def _plus_product(matrix: Floats, left: Floats, right: Floats) -> Floats:
+    """matrix + left rightᵀ, in place."""
+    return blas.dgemm(1, right.T, left.T, 1, matrix.T, trans_a=True, overwrite_c=True).T
+
+
+@dataclass(frozen=True)
+class GaussianProcess:
+    hyperparameters: Hyperparameters
+    inputs: Floats
+    targets: Floats
+    noise: Floats
+    """The known variance of each row of the targets."""
+
+    @cached_property
+    def _bent(self) -> Floats:
+        return self.hyperparameters.bend(self.inputs)
+
+    @cached_property
+    def _whitener(self) -> Floats:
+        """L⁻¹."""
+        covariance = self.hyperparameters.covariance(self._bent, self._bent)
+        return _inverse_root(covariance, self.hyperparameters.nugget + self.noise)
+
+    @cached_property
+    def _solved(self) -> Floats:
+        return self._whitener.T @ (self._whitener @ self.targets)
+
+    def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
+        """The mean of each column, and the variance that they share, nugget included."""
+        own = self.hyperparameters
+        bent = own.bend(inputs)
+        cross = own.covariance(bent, self._bent)
+        mean = cross @ self._solved
+        white = blas.dtrmm(1, self._whitener, cross.T, lower=True, overwrite_b=True)
+        prior = own.variance + (own.features(bent) ** 2).sum(axis=1)
+        return mean, np.maximum(prior - np.einsum("mb,mb->b", white, white), 0) + own.nugget
+
+    def leave_one_out(self) -> tuple[Floats, Floats]:
+        """Each row's error when predicted from the others, and that error's variance."""
+        variance = 1 / (self._whitener**2).sum(axis=0)
+        return self._solved * variance[:, None], variance
+
+
+def _inverse_root(covariance: Floats, diagonal: Floats) -> Floats:
+    """Raises the diagonal, tenfold at a time, in the rare case that rounding defeats Cholesky."""
+    for lift in (0, *10.0 ** np.arange(-13, 0)):
+        matrix = covariance.copy()
+        matrix.flat[:: len(matrix) + 1] += diagonal + lift * covariance.diagonal().max()
+        root, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        if not failed:
+            break
+    return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+
+
+def hyperprior(dimension: int) -> tuple[Floats, Floats]:
+    """The mean and sd of a weak normal prior on the vector, for inputs of unit variance."""
+    typical_length = np.log(1.2 * np.sqrt(dimension + 1))
+    mean = np.r_[np.full(dimension, typical_length), np.zeros(dimension), 0, -1, -9]
+    return mean, np.r_[np.ones(dimension), np.full(dimension, 0.4), 2.5, 2.5, 5]
+
+
+def negative_log_posterior(
+    vector: Floats, inputs: Floats, targets: Floats, noise: Floats
+) -> tuple[float, Floats]:
+    """Of the hyperparameters, with its gradient (Rasmussen & Williams 2006, equation 5.9)."""
+    own, (columns, dimension) = Hyperparameters(vector), (targets.shape[1], inputs.shape[1])
+    bent = own.bend(inputs)
+    local, features = own.local(bent, bent), own.features(bent)
+    whitener = _inverse_root(local + features @ features.T, own.nugget + noise)
+    precision = whitener.T @ whitener
+    solved = precision @ targets
+    value = (solved * targets).sum() / 2 - columns * np.log(whitener.diagonal()).sum()
+
+    slope = _plus_product(columns / 2 * precision, solved, -solved / 2)  # ∂value / ∂K
+    weighted, scaled = slope * local, bent / own.lengths
+    by_distance = weighted * local
+    by_scaled = (
+        2 / own.variance * (by_distance @ scaled - by_distance.sum(axis=1)[:, None] * scaled)
+    )
+    by_trend = own.trend / dimension * (slope @ bent)
+    by_bent = by_scaled / own.lengths + 2 * by_trend
+    by_nugget = np.exp(vector[-1]) * np.trace(slope)
+    gradient = np.concatenate(
+        [
+            -(by_scaled * scaled).sum(axis=0),
+            (by_bent * (inputs * (own.bends * bent + 1) - bent) / own.bends).sum(axis=0),
+            [
+                weighted.sum() + by_nugget * own.variance,
+                (by_trend * bent).sum() + by_nugget * own.trend,
+                by_nugget * (own.variance + own.trend),
+            ],
+        ]
+    )
+    mean, sd = hyperprior(dimension)
+    standard = (vector - mean) / sd
+    return value + standard @ standard / 2, gradient + standard / sd
+
+
+def hyperparameter_bounds(dimension: int) -> list[tuple[float, float]]:
+    return [(-3, 5)] * dimension + [(-2, 2)] * dimension + [(-14, 8), (-10, 5), (-22, 3)]
+
+
+def fit_process(inputs: Floats, targets: Floats, noise: Floats) -> GaussianProcess:
+    """The process at the most probable hyperparameters."""
+    rows = np.linspace(0, len(inputs) - 1, min(len(inputs), _MOST_LEARNT_FROM)).astype(int)
+    # The optimiser's first step is the gradient itself, so that is brought to about unit size.
+    size = targets.shape[1] * len(rows) / 10
+
+    def objective(vector: Floats) -> tuple[float, Floats]:
+        value, gradient = negative_log_posterior(vector, inputs[rows], targets[rows], noise[rows])
+        return value / size, gradient / size
+
+    start = hyperprior(inputs.shape[1])[0]
+    start[-1] = -6
+    best = minimize(
+        objective,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=hyperparameter_bounds(inputs.shape[1]),
+        options={"ftol": 1e-4, "maxiter": 60},
+    )
+    return GaussianProcess(Hyperparameters(best.x), inputs, targets, noise)

@@ -1,0 +1,194 @@
+"""The simulator's own randomness, as replicates show it.
+
+    χ(θ) − E χ(θ) = sd(θ) ∘ (factors z + rest ∘ AR(1))
+
+log sd(θ)² is a level for each state, plus a few shapes along the output where they can be learnt.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stochcal.arrays import Flags, Floats, Integers
+from stochcal.emulator.algebra import Outputs, principal_directions
+from stochcal.emulator.regression import Regression, fit_regression
+from stochcal.ensemble import Ensemble
+
+_MOST_SHAPES = 6
+_RANKS = (0, 1, 2, 3, 5, 8, 12)
+_FEWEST_NEAR_RUNS = 150
+
+
+@dataclass(frozen=True)
+class Correlation:
+    factors: Floats
+    """Outputs × factors."""
+    rest: Floats
+    lag_one: Floats
+    """Per state."""
+
+
+@dataclass(frozen=True)
+class Noise:
+    typical_sd: Floats
+    state: Integers
+    levels: Regression
+    shapes: Floats
+    """Outputs × shapes."""
+    shape_weights: Regression | None
+    correlation: Correlation
+
+    def sd(self, inputs: Floats, outputs: Integers | slice) -> Floats:
+        """Outputs × batch."""
+        level = np.exp(np.clip(self.levels.predict(inputs)[0].T / 2, -100, 100))
+        sd = level[self.state[outputs]]
+        sd *= self.typical_sd[outputs, None]
+        if self.shape_weights:
+            log_shape = self.shapes[outputs] @ self.shape_weights.predict(inputs)[0].T
+            sd *= np.exp(np.clip(log_shape / 2, -5, 5))
+        return sd
+
+
+def fit_noise(ensemble: Ensemble, inputs: Floats, misfit: Floats, outputs: Outputs) -> Noise | None:
+    """None if replicates never differ."""
+    repeated = ensemble.replicates > 1
+    if not repeated.any():
+        return None
+    ensemble, inputs, misfit = ensemble.select(repeated), inputs[repeated], misfit[repeated]
+    first = np.unique(ensemble.setting_of_run, return_index=True)[1]
+    # Differences from a replicate are exactly zero for a constant; those from the mean are not.
+    deviations = np.clip(
+        ensemble.values - ensemble.values[first][ensemble.setting_of_run], -1e100, 1e100
+    )
+    deviations -= ensemble.average(deviations)[ensemble.setting_of_run]
+    deviations *= np.sqrt(ensemble.replicates / (ensemble.replicates - 1))[
+        ensemble.setting_of_run, None
+    ]
+    variance = ensemble.average(deviations**2)
+    if not variance.any():
+        return None
+    level, pattern = _level_and_pattern(variance, outputs)
+    levels = fit_regression(inputs, np.log(level))
+    relative = _ratio(variance, level[:, outputs.state] * pattern)
+    shapes, shape_weights, log_shape = _fit_shapes(inputs, relative)
+
+    # Held-out predictions set the overall size, so that their own error is allowed for.
+    expected = (level * np.exp(-levels.leave_one_out()[0]))[:, outputs.state] * np.exp(log_shape)
+    near = _nearest(misfit, ensemble.replicates)
+    pattern = _steadied(pattern, _ratio(variance, expected), near, outputs)
+    own_sd = np.sqrt(level[:, outputs.state] * np.exp(log_shape))
+    runs = near[ensemble.setting_of_run]
+    setting = ensemble.setting_of_run[runs]
+    correlation = _fit_correlation(_ratio(deviations[runs], own_sd[setting]), setting, outputs)
+    return Noise(np.sqrt(pattern), outputs.state, levels, shapes, shape_weights, correlation)
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    """Zero where the bottom is."""
+    return top / np.where(bottom > 0, bottom, np.inf)
+
+
+def _level_and_pattern(variance: Floats, outputs: Outputs) -> tuple[Floats, Floats]:
+    """The best product of a level per setting and state and a pattern over the outputs."""
+    pattern = (variance > 0).any(axis=0).astype(float)
+    random_outputs = outputs.total(pattern)
+    for _ in range(3):
+        level = _ratio(outputs.total(_ratio(variance, pattern)), random_outputs)
+        for column in level.T:
+            floor = np.quantile(column[column > 0], 0.05) / 10 if column.any() else 1
+            np.maximum(column, floor, out=column)
+        pattern = (variance / level[:, outputs.state]).mean(axis=0)
+    return level, pattern
+
+
+def _fit_shapes(inputs: Floats, relative: Floats) -> tuple[Floats, Regression | None, Floats]:
+    """The shapes whose weights can be predicted, and the log shape at each held-out setting."""
+    log_relative = np.log(relative + 0.02)
+    log_relative -= log_relative.mean(axis=0)
+    shapes = principal_directions(log_relative, _MOST_SHAPES)
+    scores = log_relative @ shapes
+    count = 0
+    for score in scores.T[:, :, None]:
+        errors = fit_regression(inputs, score).leave_one_out()[0]
+        if len(inputs) < 8 or errors.var() >= 0.7 * score.var():
+            break
+        count += 1
+    if not count:
+        return shapes[:, :0], None, np.zeros((1, 1))
+    weights = fit_regression(inputs, scores[:, :count])
+    held_out = scores[:, :count] - weights.leave_one_out()[0]
+    return shapes[:, :count], weights, np.clip(held_out @ shapes[:, :count].T, -10, 10)
+
+
+def _nearest(misfit: Floats, replicates: Integers) -> Flags:
+    """The half of the settings nearest the data, or more where that is too few runs."""
+    order = np.argsort(misfit)
+    enough = np.searchsorted(np.cumsum(replicates[order] - 1), _FEWEST_NEAR_RUNS) + 1
+    return np.isin(np.arange(len(order)), order[: max(enough, len(order) // 2)])
+
+
+def _steadied(pattern: Floats, ratios: Floats, near: Flags, outputs: Outputs) -> Floats:
+    """The mean ratio near the data, drawn towards its state's as far as chance explains the gap."""
+    ratios = np.minimum(ratios[near], 50 * pattern)
+    mean = np.maximum(ratios.mean(axis=0), pattern / 100)
+    random = (pattern > 0).astype(float)
+
+    def typical(per_output: Floats) -> Floats:
+        return _ratio(outputs.total(per_output * random), outputs.total(random))[outputs.state]
+
+    relative = _ratio(mean, typical(mean))
+    chance = typical(_ratio(ratios.var(axis=0), mean**2)) / max(len(ratios) - 1, 1)
+    log_relative = np.log(np.where(relative > 0, relative, 1))
+    shrinkage = np.minimum(_ratio(chance, typical(log_relative**2)), 1)
+    steadied = random * relative ** (1 - shrinkage)
+    return steadied * _ratio(typical(mean), typical(steadied))
+
+
+def _fit_correlation(rows: Floats, setting: Integers, outputs: Outputs) -> Correlation:
+    """The number of factors under which held-out settings' deviations are most likely."""
+    rows = _ratio(rows, np.sqrt((rows**2).mean(axis=0)))
+    held = np.unique(setting, return_inverse=True)[1] % 3 == 2
+    best = 0
+    if held.any():
+        directions = principal_directions(rows[~held], _RANKS[-1])
+        ranks = [rank for rank in _RANKS if rank < directions.shape[1]]
+        scores = [
+            _log_likelihood(
+                _correlation(rows[~held], directions[:, :rank], outputs), rows[held], outputs
+            )
+            for rank in ranks
+        ]
+        # A factor must pay for its cost in every evaluation of the posterior.
+        best = ranks[int(np.argmax(np.array(scores) - 0.1 * np.array(ranks)))]
+    directions = principal_directions(rows, best) if best else np.empty((rows.shape[1], 0))
+    return _correlation(rows, directions, outputs)
+
+
+def _correlation(rows: Floats, directions: Floats, outputs: Outputs) -> Correlation:
+    scores = rows @ directions
+    residual = rows - scores @ directions.T
+    rank, count = directions.shape[1], len(rows)
+    # A fit leaves less behind in the rows that it was fitted to than in new ones.
+    rest = np.sqrt((residual**2).mean(axis=0) * (count + rank) / max(count - rank, 1))
+    correlation = Correlation(
+        directions * np.sqrt((scores**2).mean(axis=0)), rest, outputs.lag_one(residual)
+    )
+    return correlation if rank else replace(correlation, rest=np.ones(len(rest)))
+
+
+def _log_likelihood(correlation: Correlation, rows: Floats, outputs: Outputs) -> float:
+    """The mean over rows, up to a constant."""
+    random = rows.any(axis=0)
+    rest = np.maximum(correlation.rest, 1e-4)
+    lag_one = np.where(outputs.follows & np.roll(random, 1), correlation.lag_one[outputs.state], 0)
+    innovation = np.sqrt(1 - lag_one**2)
+
+    def whiten(vectors: Floats) -> Floats:
+        scaled = vectors / rest
+        return ((scaled - lag_one * np.roll(scaled, 1, axis=1)) / innovation)[:, random]
+
+    white, factors = whiten(rows), whiten(correlation.factors.T)
+    root = np.linalg.cholesky(np.eye(len(factors)) + factors @ factors.T)
+    explained = np.linalg.solve(root, factors @ white.T)
+    log_det = np.log(rest * innovation)[random].sum() + np.log(root.diagonal()).sum()
+    return ((explained**2).sum() - (white**2).sum()) / (2 * len(rows)) - log_det

@@ -1,0 +1,69 @@
+"""Many columns as functions of the parameters, each group of them a Gaussian process."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stochcal.arrays import Floats
+from stochcal.emulator.gp import GaussianProcess, fit_process
+
+# Leading columns matter most and get a process each; later ones share, which also steadies them.
+_GROUP_ENDS = (1, 2, 4, 6, 10, 20)
+_FARTHEST = 12
+
+
+@dataclass(frozen=True)
+class Scaling:
+    centre: Floats
+    sd: Floats
+
+    @classmethod
+    def of(cls, columns: Floats) -> "Scaling":
+        sd = columns.std(axis=0)
+        return cls(columns.mean(axis=0), np.where(np.ptp(columns, axis=0) > 0, sd, np.inf))
+
+    def __call__(self, columns: Floats) -> Floats:
+        """To zero mean and unit variance; a constant column becomes zero."""
+        return (columns - self.centre) / self.sd
+
+
+@dataclass(frozen=True)
+class Regression:
+    inputs: Scaling
+    centre: Floats
+    sd: Floats
+    processes: tuple[GaussianProcess, ...]
+    inflation: Floats
+    """Each column's variance relative to its group's, as cross-validation finds it."""
+
+    def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
+        """The mean and variance, batch × columns."""
+        standard = np.clip(self.inputs(inputs), -_FARTHEST, _FARTHEST)
+        mean, variance = _side_by_side([process.predict(standard) for process in self.processes])
+        return self.centre + mean * self.sd, variance * (self.inflation * self.sd**2)
+
+    def leave_one_out(self) -> tuple[Floats, Floats]:
+        """The errors and their variances, settings × columns."""
+        error, variance = _side_by_side([process.leave_one_out() for process in self.processes])
+        return error * self.sd, variance * (self.inflation * self.sd**2)
+
+
+def _side_by_side(groups: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    columns, variances = zip(*groups, strict=True)
+    widths = [group.shape[1] for group in columns]
+    return np.hstack(columns), np.repeat(variances, widths, axis=0).T
+
+
+def fit_regression(inputs: Floats, targets: Floats, noise: Floats | None = None) -> Regression:
+    """`noise` is the known variance of each target."""
+    scaling, outputs, count = Scaling.of(inputs), Scaling.of(targets), targets.shape[1]
+    relative_noise = np.zeros_like(targets) if noise is None else noise / outputs.sd**2
+    ends = range(1, count) if count <= len(_GROUP_ENDS) else [e for e in _GROUP_ENDS if e < count]
+    processes = tuple(
+        fit_process(scaling(inputs), outputs(targets)[:, group], relative_noise[:, group].mean(1))
+        for group in np.split(np.arange(count), list(ends))
+    )
+    error, variance = _side_by_side([process.leave_one_out() for process in processes])
+    inflation = ((error**2 / variance).sum(axis=0) + 10) / (len(inputs) + 10)
+    sd = np.where(np.isfinite(outputs.sd), outputs.sd, 0)
+    return Regression(scaling, outputs.centre, sd, processes, inflation)

@@ -1,0 +1,174 @@
+"""The covariance D of a sum of terms, factored in the cheapest way that they allow.
+
+Columns come as `fixed` (points × columns) and `varying` (columns × points × batch). The Gram
+matrix of both is Xᵀ D⁻¹ X, batch × columns × columns.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from stochcal.arrays import Floats
+from stochcal.likelihood.terms import Dense, Features, Process, Term, White
+
+
+class Covariance(Protocol):
+    def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
+        """The Gram matrix and log det D."""
+
+    def solve(self, vector: Floats) -> Floats:
+        """D⁻¹ vector, points × batch."""
+
+
+def factorise(terms: Sequence[Term], shape: tuple[int, int]) -> Covariance:
+    if any(isinstance(term, Dense) for term in terms):
+        return _Full(sum((term.matrix(shape) for term in terms), np.zeros(1)))
+    variance = sum((t.amplitude**2 for t in terms if isinstance(t, White)), np.zeros((shape[0], 1)))
+    processes = [term for term in terms if isinstance(term, Process)]
+    covariance: Covariance = (
+        _StateSpace(processes, variance, shape) if processes else _Diagonal(variance)
+    )
+    for term in terms:
+        if isinstance(term, Features):
+            covariance = _WithFeatures(covariance, term)
+    return covariance
+
+
+def integrate_out(gram: Floats, sd: Floats) -> tuple[Floats, Floats]:
+    """Give the leading columns independent coefficients of this sd, and add them to D.
+
+    Returns the Gram matrix of the remaining columns, and the rise in log det D (Woodbury).
+    """
+    count = len(sd)
+    scale = np.ones(gram.shape[:2])
+    scale[:, :count] = sd.T
+    matrix = gram * scale[:, :, None] * scale[:, None, :]
+    diagonal = np.einsum("bii->bi", matrix)
+    # The remaining columns may be dependent, so they are lifted to let the factorisation finish.
+    lift = diagonal[:, count:] + 1
+    diagonal[:, :count] = diagonal[:, :count] * (1 + 1e-13) + 1
+    diagonal[:, count:] += lift
+    broken = ~np.isfinite(diagonal.sum(axis=1))
+    matrix[broken] = np.eye(matrix.shape[1])
+    root = np.linalg.cholesky(matrix)
+    rest = root[:, count:, count:] @ root[:, count:, count:].mT
+    np.einsum("bii->bi", rest)[:] -= lift
+    log_det = 2 * np.log(np.einsum("bii->bi", root)[:, :count]).sum(axis=1)
+    return rest, np.where(broken, np.inf, log_det)
+
+
+def coefficients(gram: Floats, sd: Floats) -> Floats:
+    """The conditional mean of the leading columns' coefficients, given the last column."""
+    scale = sd.T[:, :, None]
+    precision = gram[:, :-1, :-1] * scale * scale.mT + np.eye(len(sd))
+    return (scale * np.linalg.solve(precision, scale * gram[:, :-1, -1:]))[..., 0].T
+
+
+class _Diagonal:
+    def __init__(self, variance: Floats) -> None:
+        self.variance = variance
+
+    def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
+        (count, width), (extra, _, batch) = fixed.shape, varying.shape
+        precision = 1 / self.variance
+        weighted = varying * precision
+        gram = np.empty((batch, width + extra, width + extra))
+        gram[:, :width, :width] = self._fixed_gram(fixed, precision)
+        gram[:, width:, :width] = (fixed.T @ weighted).transpose(2, 0, 1)
+        gram[:, :width, width:] = gram[:, width:, :width].mT
+        gram[:, width:, width:] = np.einsum("inb,jnb->bij", weighted, varying)
+        return gram, np.log(self.variance).sum(axis=0)
+
+    @staticmethod
+    def _fixed_gram(fixed: Floats, precision: Floats) -> Floats:
+        count, width = fixed.shape
+        ratio = precision[0] / precision[0, 0]
+        if np.abs(precision / (precision[:, :1] * ratio) - 1).max() < 1e-12:
+            return ratio[:, None, None] * ((fixed.T * precision[:, 0]) @ fixed)
+        if count * width**2 < 2e6:
+            products = (fixed[:, :, None] * fixed[:, None, :]).reshape(count, -1)
+            return (precision.T @ products).reshape(len(ratio), width, width)
+        return np.array([(white := fixed * np.sqrt(row)[:, None]).T @ white for row in precision.T])
+
+    def solve(self, vector: Floats) -> Floats:
+        return vector / self.variance
+
+
+class _StateSpace:
+    def __init__(self, processes: list[Process], variance: Floats, shape: tuple[int, int]) -> None:
+        # Numba takes half a second to load, which studies without processes need not pay.
+        from stochcal.likelihood import recursions
+
+        self.recursions = recursions
+        sizes = [len(process.kernel.stationary) for process in processes]
+        first = np.cumsum([0, *sizes[:-1]])
+        steps = [process.line.steps for process in processes]
+        counts = [len(gaps) for gaps, _ in steps]
+        combined = np.ravel_multi_index([index for _, index in steps], counts)
+        distinct, step = np.unique(combined, return_inverse=True)
+        transitions = np.zeros((len(distinct), sum(sizes), sum(sizes), shape[1]))
+        amplitudes = np.empty((len(processes), *shape))
+        for index, gaps in enumerate(np.unravel_index(distinct, counts)):
+            process, own = processes[index], slice(first[index], first[index] + sizes[index])
+            transitions[:, own, own] = process.transitions(steps[index][0][gaps], shape[1])
+            amplitudes[index] = process.amplitude
+        gains, self.weights = recursions.factor(
+            transitions,
+            step,
+            amplitudes,
+            np.repeat(np.arange(len(sizes)), sizes),
+            first,
+            np.concatenate([process.kernel.stationary[0] for process in processes]),
+            np.array(np.broadcast_to(variance, shape), order="C"),
+        )
+        self.factor = transitions, step, amplitudes, first, gains, self.weights
+
+    def _whiten(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
+        columns = np.ascontiguousarray(fixed), np.ascontiguousarray(varying)
+        return self.recursions.whiten(*self.factor, *columns)
+
+    def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
+        lower = self._whiten(fixed, varying)[0].transpose(2, 0, 1)
+        return lower + np.tril(lower, -1).mT, -2 * np.log(self.weights).sum(axis=0)
+
+    def solve(self, vector: Floats) -> Floats:
+        white = self._whiten(np.empty((len(vector), 0)), vector[None])[1]
+        return self.recursions.back_substitute(*self.factor, white)
+
+
+class _Full:
+    def __init__(self, matrices: Floats) -> None:
+        np.einsum("bii->bi", matrices)[:] *= 1 + 1e-12
+        factored = [lapack.dpotrf(matrix.T, lower=True, overwrite_a=True) for matrix in matrices]
+        self.roots = [
+            root if not failed else np.full_like(root, np.nan) for root, failed in factored
+        ]
+
+    def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
+        white = np.array(
+            [
+                lapack.dtrtrs(root, np.hstack([fixed, columns]), lower=True)[0]
+                for root, columns in zip(self.roots, varying.T, strict=True)
+            ]
+        )
+        return white.mT @ white, 2 * np.log([root.diagonal() for root in self.roots]).sum(axis=1)
+
+    def solve(self, vector: Floats) -> Floats:
+        pairs = zip(self.roots, vector.T, strict=True)
+        return np.transpose([lapack.dpotrs(root, column, lower=True)[0] for root, column in pairs])
+
+
+class _WithFeatures:
+    def __init__(self, rest: Covariance, term: Features) -> None:
+        self.rest, self.functions, self.sd = rest, term.functions, term.sd * term.amplitude
+
+    def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
+        gram, log_det = self.rest.gram(np.hstack([self.functions, fixed]), varying)
+        gram, rise = integrate_out(gram, self.sd)
+        return gram, log_det + rise
+
+    def solve(self, vector: Floats) -> Floats:
+        gram, _ = self.rest.gram(self.functions, vector[None])
+        return self.rest.solve(vector - self.functions @ coefficients(gram, self.sd))

@@ -1,0 +1,82 @@
+"""The parameters of the observation model, and their default priors, which scale with the data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from stochcal.arrays import Floats
+from stochcal.errors import StudyError
+from stochcal.likelihood.layout import Geometry
+from stochcal.study.model import Study
+from stochcal.study.observation import Discrepancy, Spread
+from stochcal.study.priors import LogUniform, Prior
+
+Values = Mapping[str, Floats]
+
+
+@dataclass(frozen=True)
+class Nuisance:
+    """A number that is fixed or estimated."""
+
+    name: str
+    setting: Prior | float
+    power: float = 1
+    """Takes a precision to an sd."""
+
+    def of(self, values: Values) -> Floats:
+        if isinstance(self.setting, float):
+            return np.array([self.setting**self.power])
+        return values[self.name] ** self.power
+
+
+@dataclass(frozen=True)
+class StateNuisances:
+    discrepancy: Discrepancy
+    kappa: Nuisance
+    error: Nuisance | None
+    """None where the observations give their sd."""
+    delta: Nuisance | None
+    lengths: tuple[Nuisance, ...]
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        every = (self.kappa, self.error, self.delta, *self.lengths)
+        return {n.name: n.setting for n in every if n and not isinstance(n.setting, float)}
+
+
+def state_nuisances(
+    study: Study, state: str, geometry: Geometry, values: Floats, sd: Floats
+) -> StateNuisances:
+    discrepancy, known = study.discrepancy_of(state), bool(np.isfinite(sd).all())
+    if known and state in study.error:
+        raise StudyError(f"`error` is set for {state!r}, whose observations already give their sd")
+    scale = max(np.std(values), 3 * np.median(sd) if known else 0) or abs(values[0]) / 3 or 1.0
+    kappa = Nuisance(f"kappa_{state}", discrepancy.kappa if discrepancy.multiplicative else 1.0)
+    error = None if known else _size("error", state, study.error_of(state), scale / 1e4, 3 * scale)
+    if not discrepancy.additive:
+        return StateNuisances(discrepancy, kappa, error, None, ())
+    # δ may be too small to matter beside the error, or larger than the variation in the data.
+    least = min(scale / 100, np.median(sd) / 10 if known else np.inf)
+    lengths = tuple(
+        Nuisance(
+            f"discrepancy_length_{state}" + (f"_{axis}" if len(geometry.axes) > 1 else ""),
+            discrepancy.length or _length_prior(places, span),
+        )
+        for axis, places, span in zip(
+            geometry.axes, geometry.positions.T, geometry.spans, strict=True
+        )
+    )
+    delta = _size("discrepancy", state, discrepancy, least, 2 * scale)
+    return StateNuisances(discrepancy, kappa, error, delta, lengths)
+
+
+def _size(term: str, state: str, spread: Spread, low: float, high: float) -> Nuisance:
+    if spread.precision is not None:
+        return Nuisance(f"{term}_precision_{state}", spread.precision, -0.5)
+    return Nuisance(f"{term}_sd_{state}", spread.sd or LogUniform(low=low, high=high))
+
+
+def _length_prior(places: Floats, span: float) -> Prior:
+    gaps = np.diff(np.unique(places))
+    return LogUniform(low=min(np.median(gaps) if len(gaps) else span, span / 10), high=span)

@@ -1,0 +1,172 @@
+"""The Cholesky factor of a state-space covariance, in linear time (a Kalman filter).
+
+The covariance is K_ij = h_iᵀ A_i ⋯ A_(j+1) P h_j for i > j. Every innermost loop runs over the
+batch, so that it compiles to vector instructions.
+"""
+
+import numpy as np
+from numba import njit
+
+from stochcal.arrays import Floats, Integers
+
+_compiled = njit(cache=True, fastmath={"contract", "arcp"}, error_model="numpy", nogil=True)
+
+
+@_compiled
+def _multiply(left: Floats, right: Floats, out: Floats, transposed: bool) -> None:
+    """out = left @ right, or its transpose."""
+    for i in range(left.shape[0]):
+        for j in range(right.shape[1]):
+            row, column = (j, i) if transposed else (i, j)
+            for b in range(out.shape[2]):
+                out[row, column, b] = left[i, 0, b] * right[0, j, b]
+            for k in range(1, left.shape[1]):
+                for b in range(out.shape[2]):
+                    out[row, column, b] += left[i, k, b] * right[k, j, b]
+
+
+@_compiled
+def factor(
+    transitions: Floats,
+    step: Integers,
+    amplitudes: Floats,
+    owner: Integers,
+    first: Integers,
+    cross: Floats,
+    variance: Floats,
+) -> tuple[Floats, Floats]:
+    """The gains, and one over the sd of each innovation.
+
+    Process p is seen through state `first[p]`, times `amplitudes[p]`. State i belongs to process
+    `owner[i]`, and has covariance `cross[i]` with that first state. `variance` is the white noise.
+    """
+    count, batch = variance.shape
+    size = len(owner)
+    gains, weights = np.empty((count, size, batch)), np.empty((count, batch))
+    explained, scratch = np.zeros((size, size, batch)), np.empty((size, size, batch))
+    for n in range(count):
+        _multiply(transitions[step[n]], explained, scratch, True)
+        _multiply(transitions[step[n]], scratch, explained, False)
+        for i in range(size):
+            process, share = owner[i], cross[i]
+            for b in range(batch):
+                gains[n, i, b] = share * amplitudes[process, n, b]
+            for p in range(len(first)):
+                seen = first[p]
+                for b in range(batch):
+                    gains[n, i, b] -= explained[i, seen, b] * amplitudes[p, n, b]
+        for b in range(batch):
+            weights[n, b] = variance[n, b]
+        for p in range(len(first)):
+            seen = first[p]
+            for b in range(batch):
+                weights[n, b] += amplitudes[p, n, b] * gains[n, seen, b]
+        for b in range(batch):
+            weights[n, b] = 1 / np.sqrt(weights[n, b])
+        for i in range(size):
+            for b in range(batch):
+                gains[n, i, b] *= weights[n, b]
+            for j in range(i + 1):
+                for b in range(batch):
+                    explained[i, j, b] += gains[n, i, b] * gains[n, j, b]
+            for j in range(i):
+                for b in range(batch):
+                    explained[j, i, b] = explained[i, j, b]
+    return gains, weights
+
+
+@_compiled
+def whiten(
+    transitions: Floats,
+    step: Integers,
+    amplitudes: Floats,
+    first: Integers,
+    gains: Floats,
+    weights: Floats,
+    fixed: Floats,
+    varying: Floats,
+) -> tuple[Floats, Floats]:
+    """With W = L⁻¹ [fixed, varying]: the lower triangle of WᵀW, and W's last column."""
+    count, size, batch = gains.shape
+    width = fixed.shape[1] + len(varying)
+    gram, last = np.zeros((width, width, batch)), np.empty((count, batch))
+    state, ahead = np.zeros((size, width, batch)), np.empty((size, width, batch))
+    white = np.empty((width, batch))
+    for n in range(count):
+        _multiply(transitions[step[n]], state, ahead, False)
+        for c in range(width):
+            if c < fixed.shape[1]:
+                value = fixed[n, c]
+                for b in range(batch):
+                    white[c, b] = value
+            else:
+                column = c - fixed.shape[1]
+                for b in range(batch):
+                    white[c, b] = varying[column, n, b]
+            for p in range(len(first)):
+                seen = first[p]
+                for b in range(batch):
+                    white[c, b] -= amplitudes[p, n, b] * ahead[seen, c, b]
+            for b in range(batch):
+                white[c, b] *= weights[n, b]
+            for i in range(size):
+                for b in range(batch):
+                    state[i, c, b] = ahead[i, c, b] + gains[n, i, b] * white[c, b]
+            for other in range(c + 1):
+                for b in range(batch):
+                    gram[c, other, b] += white[c, b] * white[other, b]
+        for b in range(batch):
+            last[n, b] = white[width - 1, b]
+    return gram, last
+
+
+@_compiled
+def back_substitute(
+    transitions: Floats,
+    step: Integers,
+    amplitudes: Floats,
+    first: Integers,
+    gains: Floats,
+    weights: Floats,
+    white: Floats,
+) -> Floats:
+    """L⁻ᵀ white."""
+    count, size, batch = gains.shape
+    solved, state, behind = (
+        np.empty((count, batch)),
+        np.zeros((1, size, batch)),
+        np.zeros((1, size, batch)),
+    )
+    for n in range(count - 1, -1, -1):
+        for b in range(batch):
+            total = white[n, b]
+            for i in range(size):
+                total -= gains[n, i, b] * behind[0, i, b]
+                state[0, i, b] = behind[0, i, b]
+            solved[n, b] = total * weights[n, b]
+            for p in range(len(first)):
+                state[0, first[p], b] += amplitudes[p, n, b] * solved[n, b]
+        _multiply(state, transitions[step[n]], behind, False)
+    return solved
+
+
+@_compiled
+def accumulate(transitions: Floats, step: Integers, loadings: Floats, inputs: Floats) -> Floats:
+    """The first entry of each state s_n = A_n s_(n−1) + B_n u_n, with A and B chosen by `step`."""
+    count, _, _, batch = inputs.shape
+    size = transitions.shape[1]
+    out = np.empty((count, batch))
+    state, kept, added = (
+        np.zeros((size, 1, batch)),
+        np.empty((size, 1, batch)),
+        np.empty((size, 1, batch)),
+    )
+    for n in range(count):
+        _multiply(transitions[step[n]], state, kept, False)
+        _multiply(loadings[step[n]], inputs[n], added, False)
+        for i in range(size):
+            for b in range(batch):
+                state[i, 0, b] = kept[i, 0, b] + added[i, 0, b]
+        for b in range(batch):
+            out[n, b] = state[0, 0, b]
+    return out

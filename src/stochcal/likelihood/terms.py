@@ -1,0 +1,153 @@
+"""Zero-mean Gaussian terms over one state's points, each in a form that is cheap to work with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from stochcal.arrays import Floats, Integers
+from stochcal.likelihood.kernels import Kernel
+from stochcal.likelihood.layout import Line
+
+
+@dataclass(frozen=True)
+class Term:
+    """`amplitude` × a variable whose covariance the subclass gives."""
+
+    amplitude: Floats
+    """Broadcasts to points × batch."""
+
+    @property
+    def variance(self) -> Floats:
+        return self.amplitude**2 * self._diagonal()
+
+    def scaled(self, factor: Floats) -> "Term":
+        return replace(self, amplitude=self.amplitude * factor)
+
+    def draw(self, shape: tuple[int, int], observed: Integers, rng: np.random.Generator) -> Floats:
+        """Draws with the right joint law over the observed points and any one other."""
+        return self.amplitude * self._draw(shape, observed, rng)
+
+    def multiply(self, vector: Floats, observed: Integers) -> Floats:
+        """The covariance times a vector that is zero but at the observed points."""
+        return self.amplitude * self._multiply(self.amplitude * vector, observed)
+
+    def matrix(self, shape: tuple[int, int]) -> Floats:
+        """The covariance, batch × points × points."""
+        amplitude = np.broadcast_to(self.amplitude, shape).T
+        return amplitude[:, :, None] * self._matrix(shape) * amplitude[:, None, :]
+
+    def _diagonal(self) -> Floats:
+        return np.ones(1)
+
+    def _draw(self, shape: tuple[int, int], observed: Integers, rng: np.random.Generator) -> Floats:
+        return rng.standard_normal(shape)
+
+    def _multiply(self, vector: Floats, observed: Integers) -> Floats:
+        return vector
+
+    def _matrix(self, shape: tuple[int, int]) -> Floats:
+        return np.eye(shape[0])
+
+
+@dataclass(frozen=True)
+class White(Term):
+    """Independent from point to point."""
+
+
+@dataclass(frozen=True)
+class Process(Term):
+    """A stationary process along a line."""
+
+    line: Line
+    kernel: Kernel
+    length: Floats
+    """One length scale, or one for each member of the batch."""
+
+    def transitions(self, gaps: Floats, batch: int) -> Floats:
+        """Gaps × state × state × batch."""
+        distance = gaps[:, None] / np.broadcast_to(self.length, batch)
+        return np.ascontiguousarray(self.kernel.transition(distance).transpose(2, 0, 1, 3))
+
+    def _draw(self, shape: tuple[int, int], observed: Integers, rng: np.random.Generator) -> Floats:
+        from stochcal.likelihood.recursions import accumulate
+
+        (gaps, step), stationary = self.line.steps, self.kernel.stationary
+        transitions = self.transitions(gaps, shape[1])
+        stacked = transitions.transpose(0, 3, 1, 2)
+        variances, directions = np.linalg.eigh(stationary - stacked @ stationary @ stacked.mT)
+        roots = (directions * np.sqrt(np.maximum(variances, 0))[..., None, :]).transpose(0, 2, 3, 1)
+        noise = rng.standard_normal((shape[0], len(stationary), 1, shape[1]))
+        return accumulate(transitions, step, np.ascontiguousarray(roots), noise)
+
+    def _multiply(self, vector: Floats, observed: Integers) -> Floats:
+        backward = self._one_sided(self.line.reversed(), vector[::-1])[::-1]
+        return self._one_sided(self.line, vector) + backward - vector
+
+    def _one_sided(self, line: Line, vector: Floats) -> Floats:
+        from stochcal.likelihood.recursions import accumulate
+
+        (gaps, step), batch = line.steps, vector.shape[1]
+        loadings = np.tile(self.kernel.stationary[:, :1, None], (len(gaps), 1, 1, batch))
+        inputs = np.ascontiguousarray(vector[:, None, None, :])
+        return accumulate(self.transitions(gaps, batch), step, loadings, inputs)
+
+    def _matrix(self, shape: tuple[int, int]) -> Floats:
+        return self.kernel.correlation(self.line.distances / self.length[:, None, None])
+
+
+@dataclass(frozen=True)
+class Features(Term):
+    """Fixed functions with independent coefficients. The amplitude is the same at every point."""
+
+    functions: Floats
+    """Points × features."""
+    sd: Floats
+    """Features × batch."""
+
+    def _diagonal(self) -> Floats:
+        return self.functions**2 @ self.sd**2
+
+    def _draw(self, shape: tuple[int, int], observed: Integers, rng: np.random.Generator) -> Floats:
+        return self.functions @ (self.sd * rng.standard_normal((len(self.sd), shape[1])))
+
+    def _multiply(self, vector: Floats, observed: Integers) -> Floats:
+        return self.functions @ (self.sd**2 * (self.functions.T @ vector))
+
+    def _matrix(self, shape: tuple[int, int]) -> Floats:
+        return (self.functions * self.sd.T[:, None] ** 2) @ self.functions.T
+
+
+@dataclass(frozen=True)
+class Dense(Term):
+    """Any covariance, for few observations."""
+
+    covariance: Callable[[slice, Integers], Floats]
+    """For a part of the batch: between all points and the given ones, batch × points × given."""
+    diagonal: Floats
+    """Broadcasts to points × batch."""
+
+    def _diagonal(self) -> Floats:
+        return self.diagonal
+
+    def _draw(self, shape: tuple[int, int], observed: Integers, rng: np.random.Generator) -> Floats:
+        draws = rng.standard_normal(shape)
+        for member, variance in enumerate(np.broadcast_to(self.diagonal, shape).T):
+            cross = self.covariance(slice(member, member + 1), observed)[0]
+            jitter = 1e-9 * variance.max() * np.eye(len(observed))
+            root = np.linalg.cholesky(cross[observed] + jitter)
+            white = linalg.solve_triangular(root, cross.T, lower=True, check_finite=False)
+            rest = np.sqrt(np.maximum(variance - (white**2).sum(axis=0), 0))
+            draws[:, member] = rest * draws[:, member] + rng.standard_normal(len(observed)) @ white
+        return draws
+
+    def _multiply(self, vector: Floats, observed: Integers) -> Floats:
+        products = [
+            self.covariance(slice(member, member + 1), observed)[0] @ column
+            for member, column in enumerate(vector[observed].T)
+        ]
+        return np.transpose(products)
+
+    def _matrix(self, shape: tuple[int, int]) -> Floats:
+        return self.covariance(slice(None), np.arange(shape[0]))

@@ -1,0 +1,29 @@
+"""Everything that a study's stages have made, from which figures and the report are drawn."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from stochcal.basis import Bases
+from stochcal.design import Wave
+from stochcal.draws import Draws
+from stochcal.emulate import CrossValidation
+from stochcal.ensemble import Ensemble
+from stochcal.likelihood.moments import Surrogate
+from stochcal.problem import Problem
+
+
+@dataclass(frozen=True)
+class Outcome:
+    problem: Problem
+    waves: tuple[Wave, ...]
+    ensemble: Ensemble
+    bases: Bases | None
+    """None for a method without a basis."""
+    surrogate: Surrogate
+    validation: CrossValidation | None
+    """None for a method without an emulator."""
+    draws: Draws
+    emulator_share: dict[str, float]
+    """For each parameter, the part of its posterior sd that more runs could remove."""
+    predictions: pd.DataFrame

@@ -1,0 +1,47 @@
+"""The posterior of θ and the observation model's parameters, in the space that samplers use."""
+
+import numpy as np
+import pandas as pd
+
+from stochcal.arrays import Floats
+from stochcal.likelihood.moments import Surrogate
+from stochcal.likelihood.nuisance import Values
+from stochcal.problem import Problem
+from stochcal.sampling.population import log_prior
+from stochcal.space import Space
+
+# Batches are cut so that an array of observations × batch stays in the processor's cache.
+_CACHED_VALUES = 60_000
+
+
+class Posterior:
+    def __init__(self, problem: Problem, surrogate: Surrogate) -> None:
+        self.parameters = problem.space
+        self.model = problem.observation_model(surrogate.grid)
+        self.space = Space(problem.space.priors | self.model.priors)
+        self.parts = surrogate.at(self.model.layout)
+        self.dimension = len(self.space.names)
+        self._batch = int(np.clip(_CACHED_VALUES // len(self.model.values) // 16 * 16, 32, 400))
+
+    def split(self, points: Floats) -> tuple[Floats, Values]:
+        """θ, and every value by name."""
+        values = dict(zip(self.space.names, np.ascontiguousarray(points.T), strict=True))
+        return points[:, : len(self.parameters.names)], values
+
+    def log_likelihood(self, points: Floats) -> Floats:
+        """For rows of θ followed by the observation model's parameters, in the user's units."""
+        total = np.full(len(points), -np.inf)
+        allowed = np.flatnonzero(self.parameters.allows(self.split(points)[0]))
+        for start in range(0, len(allowed), self._batch):
+            batch = allowed[start : start + self._batch]
+            for part in self.parts(self.split(points[batch])[0]):
+                rows = batch[part.members]
+                found = self.model.log_likelihood(part.moments, self.split(points[rows])[1])
+                total[rows] = np.logaddexp(total[rows], found + part.log_weight)
+        return total
+
+    def __call__(self, z: Floats) -> Floats:
+        return self.log_likelihood(self.space.from_normal(z)) + log_prior(z)
+
+    def landmarks(self, settings: pd.DataFrame) -> Floats:
+        return self.parameters.to_normal(settings[self.parameters.names].to_numpy(float))

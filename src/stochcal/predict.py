@@ -1,0 +1,164 @@
+"""The four predictions. Each draw is a draw from the prior, corrected by the data (Matheron)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from stochcal.arrays import Floats, Integers
+from stochcal.draws import Draws
+from stochcal.grid import locate
+from stochcal.likelihood.layout import Layout
+from stochcal.likelihood.moments import Moments, Surrogate
+from stochcal.likelihood.nuisance import Values
+from stochcal.likelihood.observation import ObservationModel
+from stochcal.likelihood.terms import Term
+from stochcal.posterior import Posterior
+from stochcal.problem import Problem
+from stochcal.tables import read_points
+from stochcal.transforms import TRANSFORMS
+
+QUANTITIES = ("simulator", "discrepancy", "field", "observation")
+_VALUES_HELD = 20_000_000
+_VALUES_AT_ONCE = 400_000
+
+
+def predict(
+    problem: Problem, surrogate: Surrogate, draws: Draws, points: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """Means, sds and 95% intervals: by default on the whole grid and at the study's `predict`."""
+    grid, columns = surrogate.grid, list(surrogate.grid.columns)
+    if points is None:
+        asked = problem.study.predict
+        extra = [locate(grid, read_points(asked)).points[columns]] if asked else []
+        points = pd.concat([grid, *extra]).drop_duplicates(ignore_index=True)
+    points = locate(grid, points).points[columns].reset_index(drop=True)
+    tables = []
+    for quantity, values in predictive_draws(problem, surrogate, draws, points).items():
+        lower, upper = np.quantile(values, [0.025, 0.975], axis=1)
+        moments = {"mean": values.mean(axis=1), "sd": values.std(axis=1, ddof=1)}
+        summary = pd.DataFrame({"quantity": quantity, **moments, "lower": lower, "upper": upper})
+        tables.append(pd.concat([points, summary], axis=1))
+    return pd.concat(tables, ignore_index=True)
+
+
+def predictive_draws(
+    problem: Problem, surrogate: Surrogate, draws: Draws, points: pd.DataFrame
+) -> dict[str, Floats]:
+    """Each quantity, points × draws, in the user's units. δ stays on a transformed state's scale."""
+    posterior, rng = Posterior(problem, surrogate), problem.random("predict")
+    grid, model = surrogate.grid, posterior.model
+    both = pd.concat([model.points[grid.columns], points[grid.columns]], ignore_index=True)
+    layout = Layout.of(grid, locate(grid, both))
+    place = np.argsort(layout.points.index)
+    observed, wanted = np.split(place, [len(model.points)])
+    joint, parts = _Joint(problem, model, layout, observed, rng), surrogate.at(layout)
+
+    count = int(np.clip(_VALUES_HELD // len(both), 200, 2000))
+    table = draws.table()[posterior.space.names].to_numpy()
+    chosen = table[np.linspace(0, len(table) - 1, count).astype(int)]
+    out = np.empty((len(QUANTITIES), len(points), count))
+    for batch in np.array_split(
+        np.arange(count), min(-(-count * len(both) // _VALUES_AT_ONCE), count // 8)
+    ):
+        theta, best = posterior.split(chosen[batch])[0], np.full(len(batch), -np.inf)
+        for seen, everywhere in zip(posterior.parts(theta), parts(theta), strict=True):
+            values = posterior.split(chosen[batch[seen.members]])[1]
+            # The Gumbel trick picks each draw's part with its posterior probability.
+            score = model.log_likelihood(seen.moments, values) + seen.log_weight
+            score += rng.gumbel(size=len(score))
+            wins = score > best[seen.members]
+            best[seen.members[wins]] = score[wins]
+            drawn = joint.draw(seen.moments, everywhere.moments, values)
+            out[:, :, batch[seen.members[wins]]] = drawn[:, wanted][:, :, wins]
+    return dict(zip(QUANTITIES, out, strict=True))
+
+
+@dataclass(frozen=True)
+class _Joint:
+    """The observed points and the wanted ones, together."""
+
+    problem: Problem
+    model: ObservationModel
+    layout: Layout
+    observed: Integers
+    rng: np.random.Generator
+
+    def draw(self, seen: Moments, moments: Moments, values: Values) -> Floats:
+        """Quantities × points × batch."""
+        model, observed, (count, batch) = self.model, self.observed, moments.mean.shape
+        kappa, offset, error_sd = (
+            np.ones((count, batch)),
+            np.zeros((count, 1)),
+            np.zeros((count, batch)),
+        )
+        delta_terms = {}
+        for name, state in model.states.items():
+            geometry = self.layout.states[name]
+            kappa[geometry.rows] = state.nuisances.kappa.of(values)
+            offset[geometry.rows] = state.nuisances.discrepancy.mean
+            error_sd[geometry.rows] = self._error_sd(name, state.error_sd(values))
+            delta_terms[name] = state.delta_terms(
+                values, batch, replace(state.field, geometry=geometry)
+            )
+
+        normal = self.rng.standard_normal
+        doubt = moments.loadings @ (moments.sd * normal(moments.sd.shape)) + self._sum(
+            moments.doubt, batch
+        )
+        noise = (moments.factors * normal((len(moments.factors), 1, batch))).sum(axis=0)
+        noise += self._sum(moments.noise, batch)
+        delta = self._sum(delta_terms, batch)
+        errors = error_sd[observed] * normal((len(observed), batch))
+        gap = (
+            model.residual((moments.mean + doubt + noise)[observed], values)
+            - delta[observed]
+            - errors
+        )
+
+        pull = np.zeros((count, batch))
+        pull[observed] = model.solve(seen, values, gap)
+        delta += offset + self._sum(delta_terms, batch, pull)
+        pull *= kappa
+        doubt += moments.loadings @ (moments.sd**2 * (moments.loadings.T @ pull))
+        doubt += self._sum(moments.doubt, batch, pull)
+        noise += (moments.factors * (moments.factors * pull).sum(axis=1, keepdims=True)).sum(axis=0)
+        noise += self._sum(moments.noise, batch, pull)
+
+        simulator = moments.mean + doubt
+        field = kappa * (simulator + noise) + delta
+        drawn = np.array([simulator, delta, field, field + error_sd * normal(field.shape)])
+        variance = moments.noise_variance(self.layout)
+        for name, geometry in self.layout.states.items():
+            rows, transform = geometry.rows, TRANSFORMS[self.problem.study.transform_of(name)]
+            drawn[0, rows] = transform.mean(simulator[rows], variance[rows])
+            drawn[2:, rows] = transform.back(drawn[2:, rows])
+        return drawn
+
+    def _own_observed(self, rows: slice) -> Integers:
+        return (
+            self.observed[(self.observed >= rows.start) & (self.observed < rows.stop)] - rows.start
+        )
+
+    def _error_sd(self, state: str, sd: Floats) -> Floats:
+        """A given sd is carried from the observations to the points between them."""
+        if sd.ndim == 1:
+            return sd
+        rows = self.layout.states[state].rows
+        nearest, own = self.layout.nearest[rows], self._own_observed(rows)
+        carried = np.interp(nearest, nearest[own], sd[:, 0])
+        carried[own] = sd[:, 0]
+        return carried[:, None]
+
+    def _sum(self, terms: dict[str, list[Term]], batch: int, pull: Floats | None = None) -> Floats:
+        """A draw of the terms' sum, or its covariance times `pull`."""
+        total = np.zeros((len(self.layout.points), batch))
+        for state, own_terms in terms.items():
+            rows = self.layout.states[state].rows
+            observed = self._own_observed(rows)
+            for term in own_terms:
+                if pull is None:
+                    total[rows] += term.draw(total[rows].shape, observed, self.rng)
+                elif len(observed):
+                    total[rows] += term.multiply(pull[rows], observed)
+        return total

@@ -1,0 +1,96 @@
+"""A study with its observations read and its priors complete."""
+
+import difflib
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from stochcal.ensemble import Ensemble
+from stochcal.errors import StudyError
+from stochcal.grid import locate
+from stochcal.likelihood.layout import Layout
+from stochcal.likelihood.observation import ObservationModel
+from stochcal.parameters import complete_priors
+from stochcal.space import Space
+from stochcal.study.model import Study
+from stochcal.study.observation import EVERY_STATE
+from stochcal.study.simulators import EnsembleSimulator
+from stochcal.tables import read_ensemble, read_observations
+from stochcal.transforms import transform_ensemble, transform_observations
+
+FEWEST_SETTINGS = 4
+
+
+@dataclass(frozen=True)
+class Problem:
+    study: Study
+
+    @cached_property
+    def observations(self) -> pd.DataFrame:
+        """Those that are not missing, in the user's units."""
+        observations = read_observations(self.study.observations).dropna(subset="value")
+        if observations.empty:
+            raise StudyError(f"{self.study.observations.name} has no value that is not missing")
+        return observations.reset_index(drop=True)
+
+    @cached_property
+    def truth(self) -> dict[str, float] | None:
+        """The parameters behind synthetic observations, from the `.truth.json` file beside them."""
+        file = self.study.truth_file
+        return json.loads(file.read_bytes()) if file else None
+
+    @cached_property
+    def given_ensemble(self) -> Ensemble | None:
+        """The runs of an `ensemble` simulator."""
+        study = self.study
+        if not isinstance(study.simulator, EnsembleSimulator):
+            return None
+        tables, names = study.simulator.ensemble, list(study.parameters) or None
+        return read_ensemble(
+            tables.design, tables.outputs, self.observations, study.coordinates, names
+        )
+
+    @cached_property
+    def space(self) -> Space:
+        priors = complete_priors(self.study, self.observations, self.given_ensemble)
+        return Space(priors, self.study.constraint)
+
+    def observation_model(self, grid: pd.DataFrame) -> ObservationModel:
+        """Raises a `StudyError` if the study or its observations do not suit this grid."""
+        located = locate(grid, self.observations)
+        self._check_states(list(grid["state"].unique()))
+        points = transform_observations(self.study, located.points)
+        model = ObservationModel(self.study, Layout.of(grid, replace(located, points=points)))
+        if shared := set(model.priors) & set(self.space.names):
+            raise StudyError(
+                f"the name {min(shared)!r} belongs to the observation model: rename it"
+            )
+        return model
+
+    def prepare(self, ensemble: Ensemble) -> Ensemble:
+        """The ensemble as emulators take it: transformed, with its parameters in order."""
+        if len(ensemble.settings) < FEWEST_SETTINGS:
+            cause = (
+                f"; the first failure: {ensemble.failures[0].message}" if ensemble.failures else ""
+            )
+            raise StudyError(
+                f"only {len(ensemble.settings)} settings have a finished run, and an emulator needs "
+                f"{FEWEST_SETTINGS}{cause}"
+            )
+        if list(ensemble.settings.columns) != self.space.names:
+            ensemble = replace(ensemble, settings=ensemble.settings[self.space.names])
+        return transform_ensemble(self.study, ensemble)
+
+    def random(self, *purpose: int | str) -> np.random.Generator:
+        """A stream of its own for each purpose, from the study's seed."""
+        return np.random.default_rng([self.study.seed, *str(purpose).encode()])
+
+    def _check_states(self, states: list[str]) -> None:
+        for key in ("discrepancy", "error", "transform"):
+            for state in getattr(self.study, key).keys() - {EVERY_STATE, *states}:
+                close = difflib.get_close_matches(state, states, 1)
+                hint = f"did you mean {close[0]!r}?" if close else f"its states are {states}"
+                raise StudyError(f"{key}: the simulator has no state {state!r}; {hint}")

@@ -1,0 +1,1 @@
+"""Samplers for a batched log posterior whose prior is standard normal."""

@@ -1,0 +1,183 @@
+"""Markov chains on emcee, started from a tempered population and run until they converge."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import emcee
+import numpy as np
+
+from stochcal.arrays import Floats
+from stochcal.sampling.diagnostics import diagnose
+from stochcal.sampling.mixture import Mixture, fit_mixture
+from stochcal.sampling.population import (
+    LogDensity,
+    Population,
+    from_prior,
+    refresh,
+    temper,
+    visit_landmarks,
+)
+
+CHAINS = 16
+_SHORTEST_CHAIN = 200
+_POOL = 2048
+
+
+@dataclass(frozen=True)
+class Proposals:
+    """What the warm-up learnt. It stays fixed while draws are kept, so chains are independent."""
+
+    mixture: Mixture
+    acceptance: float
+    effort: int
+    """Scales the number of local steps between kept draws."""
+
+
+class _PooledMove(emcee.moves.Move):
+    """Independence steps, then local ones.
+
+    Independence proposals do not depend on where a chain is, so they are evaluated ahead in large
+    batches, where the emulator is many times faster per point.
+    """
+
+    def __init__(self, proposals: Proposals, rng: np.random.Generator) -> None:
+        self.proposals, self.rng = proposals, rng
+        self.jumps = int(np.clip(np.ceil(1.8 / max(proposals.acceptance, 1e-3)), 2, 24))
+        self.local_share = proposals.effort * float(
+            np.clip(0.015 / max(proposals.acceptance, 1e-3) ** 2, 0.05, 2)
+        )
+        self._pool: list[tuple[Floats, Floats, Floats]] = []
+
+    def _fill_pool(self, density: LogDensity) -> None:
+        steps = max(1, _POOL // (self.jumps * CHAINS))
+        shape = (steps, self.jumps, CHAINS)
+        points = self.proposals.mixture.draw(steps * self.jumps * CHAINS, self.rng)
+        values = density(points)
+        weights = values - self.proposals.mixture.log_density(points)
+        self._pool = list(
+            zip(
+                points.reshape(*shape, -1),
+                values.reshape(shape),
+                weights.reshape(shape),
+                strict=True,
+            )
+        )
+
+    def propose(self, model: emcee.model.Model, state: emcee.State) -> tuple[emcee.State, Floats]:
+        density, mixture = model.log_prob_fn, self.proposals.mixture
+        if not self._pool:
+            self._fill_pool(density)
+        pooled, pooled_values, weights = self._pool.pop()
+        weight = state.log_prob - mixture.log_density(state.coords)
+        chosen = np.full(CHAINS, -1)
+        for jump, threshold in enumerate(weights + self.rng.exponential(size=weights.shape)):
+            accepted = threshold > weight
+            chosen[accepted], weight[accepted] = jump, weights[jump, accepted]
+        moved, chains = chosen >= 0, np.arange(CHAINS)
+        points = np.where(moved[:, None], pooled[chosen, chains], state.coords)
+        values = np.where(moved, pooled_values[chosen, chains], state.log_prob)
+        for _ in range(self.rng.poisson(self.local_share)):
+            proposed = mixture.step(points, self.rng)
+            found = density(proposed)
+            correction = mixture.log_density(points) - mixture.log_density(proposed)
+            accepted = found + correction + self.rng.exponential(size=CHAINS) > values
+            points[accepted], values[accepted] = proposed[accepted], found[accepted]
+            moved |= accepted
+        return emcee.State(points, log_prob=values), moved
+
+
+def _learn(
+    posterior: LogDensity, draws: Floats, density: Floats, effort: int, rng: np.random.Generator
+) -> Proposals:
+    """Fit the mixture to posterior draws, whose log density is given."""
+    mixture = fit_mixture(rng.permutation(draws)[:6000], 12, rng)
+    # Chains stick where the mixture is too thin, so those places get components of their own.
+    thinnest = np.argsort(mixture.log_density(draws) - density)[: min(len(draws) // 12, 3000)]
+    mixture = mixture.blend(fit_mixture(draws[thinnest], 8, rng), 0.2)
+    chosen, fresh = rng.choice(len(draws), 256), mixture.draw(256, rng)
+    held = density[chosen] - mixture.log_density(draws[chosen])
+    proposed = posterior(fresh) - mixture.log_density(fresh)
+    return Proposals(mixture, np.exp(np.minimum(proposed[:, None] - held, 0)).mean(), effort)
+
+
+def warm_up(
+    posterior: LogDensity, population: Population, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Several generations of a population at full power, and their log density."""
+    draws, density = population.points, population.log_posterior
+    for _ in range(3):
+        population = refresh(posterior, population, fit_mixture(draws, 8, rng), rng)
+        draws = np.vstack([draws, population.points])
+        density = np.append(density, population.log_posterior)
+    return draws, density
+
+
+def population_size(dimension: int) -> int:
+    return int(np.clip(100 * dimension, 800, 4000))
+
+
+def extend_until_converged(
+    advance: Callable[[int], Floats], ess: float, most_draws: int, patience: float = np.inf
+) -> tuple[Floats, float]:
+    """Call `advance(steps)`, which returns all draws so far, until the diagnostics pass.
+
+    Stops early if the chains look set to need `patience` times their first length. Returns the
+    draws and their shortfall.
+    """
+    first = min(max(_SHORTEST_CHAIN, int(1.4 * ess / CHAINS)), most_draws)
+    length, steps = 0, first
+    while True:
+        draws = advance(steps)
+        length += steps
+        shortfall = float(diagnose(draws).shortfall(ess).max())
+        if shortfall < 1 or length >= most_draws or length * shortfall > patience * first:
+            return draws, shortfall
+        steps = min(int(length * np.clip(1.1 * shortfall - 1, 0.2, 1)) + 1, most_draws - length)
+
+
+def sample(
+    posterior: LogDensity,
+    dimension: int,
+    rng: np.random.Generator,
+    *,
+    ess: float,
+    most_draws: int,
+    landmarks: Floats | None = None,
+) -> Floats:
+    """Draws of shape (chain, draw, dimension): converged, or the last attempt at the limit."""
+    population = from_prior(posterior, dimension, population_size(dimension), rng)
+    population = temper(posterior, population, 1, rng)
+    if landmarks is not None:
+        population = visit_landmarks(posterior, population, landmarks, rng)
+    archive, density = warm_up(posterior, population, rng)
+    start = rng.choice(archive[-len(population.points) :], CHAINS, replace=False)
+    # Slow chains have found what the proposals missed, so learn from them and start afresh.
+    for effort, patience in ((1, 4), (3, 8), (6, 16), (10, np.inf)):
+        proposals = _learn(posterior, archive, density, effort, rng)
+        sampler = emcee.EnsembleSampler(
+            CHAINS,
+            dimension,
+            posterior,
+            moves=_PooledMove(proposals, rng),
+            vectorize=True,
+        )
+        advance = partial(_advance, sampler, start)
+        draws, shortfall = extend_until_converged(advance, ess, most_draws, patience)
+        if shortfall < 1 or draws.shape[1] >= most_draws:
+            break
+        archive = np.vstack([archive, sampler.get_chain(flat=True)])
+        density = np.append(density, sampler.get_log_prob(flat=True))
+        start = draws[:, -1]
+    return draws
+
+
+def _advance(sampler: emcee.EnsembleSampler, start: Floats, steps: int) -> Floats:
+    sampler.run_mcmc(
+        None if sampler.iteration else start,
+        steps,
+        skip_initial_state_check=True,
+        progress=True,
+        progress_kwargs={"desc": "sampling", "delay": 10, "leave": False, "disable": None},
+    )
+    return sampler.get_chain().transpose(1, 0, 2)

@@ -1,0 +1,34 @@
+"""Convergence diagnostics (Vehtari et al. 2021), through ArviZ."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from stochcal.arrays import Floats
+from stochcal.study.model import R_HAT_LIMIT
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """A value per parameter."""
+
+    ess_bulk: Floats
+    ess_tail: Floats
+    r_hat: Floats
+
+    def shortfall(self, ess: float) -> Floats:
+        """About how many times longer the chains must be; under 1 once converged."""
+        by_ess = ess / np.minimum(self.ess_bulk, self.ess_tail)
+        return np.nan_to_num(np.maximum(by_ess, (self.r_hat - 1) / (R_HAT_LIMIT - 1)), nan=1e6)
+
+
+def diagnose(draws: Floats) -> Diagnostics:
+    """For draws of shape (chain, draw, parameter)."""
+    axes = {"chain_axis": 0, "draw_axis": 1}
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return Diagnostics(
+            array_stats.ess(draws, method="bulk", **axes),
+            array_stats.ess(draws, method="tail", prob=(0.05, 0.95), **axes),
+            array_stats.rhat(draws, **axes),
+        )

@@ -1,0 +1,175 @@
+"""A mixture of Student-t distributions, fitted to a population and used to propose draws."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from stochcal.arrays import Floats, Integers
+
+_EM_STEPS = 12
+_MOST_MIXED = 8
+# A share of the proposals is spread wider, so that no chain sticks in a tail that the fit missed.
+_WIDE_SHARE, _WIDE_FACTOR = 0.1, 1.8
+
+
+def log_sum_exp(values: Floats) -> Floats:
+    """log Σ exp over the first axis, without SciPy's overhead per call."""
+    top = np.maximum(values.max(axis=0), -1e300)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(values - top).sum(axis=0))
+
+
+@dataclass(frozen=True)
+class Mixture:
+    weights: Floats
+    means: Floats
+    factors: Floats
+    """The lower Cholesky factor of each component's scale matrix."""
+
+    @property
+    def dimension(self) -> int:
+        return self.means.shape[1]
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        # Heavy tails waste most proposals in many dimensions.
+        return 6 + self.dimension
+
+    @cached_property
+    def _whiteners(self) -> Floats:
+        return np.linalg.inv(self.factors)
+
+    def squared_distances(self, points: Floats) -> Floats:
+        """Mahalanobis distances, components × points."""
+        white = self._whiteners @ (points.T - self.means[:, :, None])
+        return np.einsum("kdn,kdn->kn", white, white)
+
+    @cached_property
+    def log_heights(self) -> Floats:
+        log_volume = np.log(np.diagonal(self.factors, axis1=1, axis2=2)).sum(axis=1)
+        return (np.log(self.weights) - log_volume)[:, None]
+
+    def _log_terms(self, distances: Floats) -> Floats:
+        """The log density of each component, then of each one's wide copy, less a constant."""
+        df, dimension = self.degrees_of_freedom, self.dimension
+        return np.vstack(
+            [
+                np.log(share)
+                + self.log_heights
+                - dimension * np.log(factor)
+                - (df + dimension) / 2 * np.log(1 + distances / (df * factor**2))
+                for share, factor in ((1 - _WIDE_SHARE, 1), (_WIDE_SHARE, _WIDE_FACTOR))
+            ]
+        )
+
+    def log_density(self, points: Floats) -> Floats:
+        df, dimension = self.degrees_of_freedom, self.dimension
+        constant = special.gammaln((df + dimension) / 2) - special.gammaln(df / 2)
+        constant -= dimension / 2 * np.log(df * np.pi)
+        return log_sum_exp(self._log_terms(self.squared_distances(points))) + constant
+
+    def blend(self, other: "Mixture", share: float) -> "Mixture":
+        return Mixture(
+            np.append((1 - share) * self.weights, share * other.weights),
+            np.vstack([self.means, other.means]),
+            np.vstack([self.factors, other.factors]),
+        )
+
+    def _scatter(self, component: Integers, radius: Floats, rng: np.random.Generator) -> Floats:
+        normal = rng.standard_normal((len(component), self.dimension)) * radius[:, None]
+        for index, factor in enumerate(self.factors):
+            chosen = component == index
+            normal[chosen] = normal[chosen] @ factor.T
+        return normal
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        component = rng.choice(len(self.weights), count, p=self.weights)
+        df = self.degrees_of_freedom
+        radius = np.sqrt(df / rng.chisquare(df, count))
+        radius[rng.random(count) < _WIDE_SHARE] *= _WIDE_FACTOR
+        return self.means[component] + self._scatter(component, radius, rng)
+
+    def step(self, points: Floats, rng: np.random.Generator) -> Floats:
+        """A local move that leaves the mixture invariant, so it is accepted as a draw would be.
+
+        Given the component and the t distribution's latent scale, it is a Crank-Nicolson step
+        (Cotter et al. 2013) of random length.
+        """
+        count, df = len(points), self.degrees_of_freedom
+        distances = self.squared_distances(points)
+        terms = self._log_terms(distances)
+        wide, component = np.divmod(
+            (terms + rng.gumbel(size=terms.shape)).argmax(0), len(distances)
+        )
+        spread = df * np.where(wide, _WIDE_FACTOR**2, 1) + distances[component, np.arange(count)]
+        radius = np.sqrt(spread / rng.chisquare(df + self.dimension, count))
+        length = np.exp(rng.uniform(-2, 0, count))
+        centres = self.means[component]
+        kept = np.sqrt(1 - length**2)[:, None] * (points - centres)
+        return centres + kept + self._scatter(component, length * radius, rng)
+
+
+def fit_mixture(points: Floats, most_components: int, rng: np.random.Generator) -> Mixture:
+    """A mixture along the least Gaussian directions, and one shared shape along the rest."""
+    count, dimension = points.shape
+    centre = points.mean(axis=0)
+    covariance = np.atleast_2d(np.cov(points.T))
+    root = np.linalg.cholesky(covariance + np.diag(1e-10 * np.diag(covariance) + 1e-24))
+    white = np.linalg.solve(root, (points - centre).T).T
+    mixed = min(dimension, _MOST_MIXED)
+    rotation = _by_non_normality(white) if mixed < dimension else np.eye(dimension)
+    components = int(np.clip(count // (20 * mixed), 1, most_components))
+    part = _expectation_maximisation(white @ rotation[:, :mixed], components, rng)
+    factors = np.tile(np.eye(dimension), (len(part.weights), 1, 1))
+    factors[:, :mixed, :mixed] = part.factors
+    back = root @ rotation
+    factors = back @ factors
+    return Mixture(
+        part.weights,
+        centre + part.means @ back[:, :mixed].T,
+        np.linalg.cholesky(factors @ factors.transpose(0, 2, 1)),
+    )
+
+
+def _by_non_normality(white: Floats) -> Floats:
+    """Orthogonal directions, in descending order of their third and fourth cumulants."""
+    count, dimension = white.shape
+    skew = np.hstack([(white.T * column) @ white for column in white.T]) / count
+    kurtosis = (white.T * (white**2).sum(axis=1)) @ white / count
+    kurtosis -= (dimension + 2) * np.eye(dimension)
+    return np.linalg.eigh(skew @ skew.T + kurtosis @ kurtosis / 4)[1][:, ::-1]
+
+
+def _expectation_maximisation(white: Floats, components: int, rng: np.random.Generator) -> Mixture:
+    shares = _seed_shares(white, components, rng)
+    for _ in range(_EM_STEPS if components > 1 else 1):
+        mixture = _maximise(white, shares)
+        log_shares = mixture.log_heights - mixture.squared_distances(white) / 2
+        shares = np.exp(np.maximum(log_shares - log_sum_exp(log_shares), -60))
+    return mixture
+
+
+def _seed_shares(scaled: Floats, components: int, rng: np.random.Generator) -> Floats:
+    """k-means++."""
+    distances = [((scaled - rng.choice(scaled)) ** 2).sum(axis=1)]
+    for _ in range(components - 1):
+        gap = np.min(distances, axis=0) + 1e-12
+        distances.append(((scaled - rng.choice(scaled, p=gap / gap.sum())) ** 2).sum(axis=1))
+    return np.eye(components)[np.argmin(distances, axis=0)].T
+
+
+def _maximise(points: Floats, shares: Floats) -> Mixture:
+    dimension = points.shape[1]
+    shares = shares[shares.sum(axis=1) > 1]
+    counts = shares.sum(axis=1)
+    means = shares @ points / counts[:, None]
+    centred = points.T - means[:, :, None]
+    scatter = (centred * shares[:, None, :]) @ centred.transpose(0, 2, 1)
+    # Small components borrow their shape from the rest.
+    pooled = scatter.sum(axis=0) / counts.sum()
+    covariance = (scatter + dimension * pooled) / (counts + dimension)[:, None, None]
+    return Mixture(
+        counts / counts.sum(), means, np.linalg.cholesky(covariance + 1e-10 * np.eye(dimension))
+    )

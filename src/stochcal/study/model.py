@@ -1,0 +1,129 @@
+"""A study: everything that one calibration needs."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PrivateAttr, model_validator
+
+from stochcal.study.base import Section
+from stochcal.study.functions import UserFunction
+from stochcal.study.observation import EVERY_STATE, Discrepancy, Spread, Transform, per_state
+from stochcal.study.priors import Prior
+from stochcal.study.simulators import EnsembleSimulator, SimulatorSpec, UserSimulator
+from stochcal.study.tables import Table
+
+R_HAT_LIMIT = 1.01
+MOST_PARAMETERS = 100
+MOST_SETTINGS = 10_000
+MOST_RUNS = 200_000
+# Columns of the design table, placeholders of a command, and dimensions of the posterior.
+_RESERVED = {"run", "wave", "replicate", "seed", "output", "study", "chain", "draw"}
+
+
+class Design(Section):
+    """Where the simulator is run."""
+
+    settings: int = Field(100, ge=4, le=MOST_SETTINGS)
+    """The whole budget of parameter settings."""
+    replicates: int | None = Field(None, ge=1, le=1000)
+    """Runs per setting. By default 1 for a deterministic simulator and 5 for a stochastic one."""
+    waves: Annotated[int, Field(ge=1)] | None = None
+    """The number of waves; 1 is a one-shot design. By default it follows from `wave_size`."""
+    wave_size: int = Field(10, ge=1)
+    """Settings in each wave after the first."""
+
+    @model_validator(mode="after")
+    def _is_within_limits(self) -> Self:
+        if self.settings * (self.replicates or 1) > MOST_RUNS:
+            raise ValueError(f"settings × replicates is past the limit of {MOST_RUNS:,} runs")
+        return self
+
+    def wave_sizes(self, parameter_count: int) -> list[int]:
+        """Settings per wave. A larger budget appends to the list, so finished waves stand."""
+        first = min(max(30, 2 * parameter_count + 8), self.settings)
+        rest = self.settings - first
+        if self.waves == 1 or rest == 0:
+            return [self.settings]
+        size = -(-rest // (self.waves - 1)) if self.waves else self.wave_size
+        return [first, *(min(size, rest - done) for done in range(0, rest, size))]
+
+
+class Sampler(Section):
+    """When to stop sampling."""
+
+    ess: int = Field(1000, ge=100, le=1_000_000)
+    """The bulk and tail effective sample size that every parameter must reach."""
+    max_draws: int = Field(20_000, ge=10, le=1_000_000)
+    """Draws per chain after which a run that has not converged fails."""
+
+
+class Study(Section):
+    """One calibration. Paths are relative to the study file."""
+
+    title: str | None = None
+    """The report's heading. By default, the study's name."""
+    seed: NonNegativeInt = 1
+    """Fixes the design, each run's seed and the draws."""
+    simulator: SimulatorSpec
+    """What to calibrate."""
+    observations: Table
+    """What to calibrate it against."""
+    parameters: dict[str, Prior] = Field(default_factory=dict, max_length=MOST_PARAMETERS)
+    """A prior per parameter. Built-in simulators and ensembles supply those left out."""
+    constraint: UserFunction | None = None
+    """`FILE:FUNCTION`, given a dict of parameters; the prior is zero where it returns false."""
+    coordinates: list[str] | None = None
+    """The coordinates. By default, the other columns that outputs and observations share."""
+    design: Design = Design()
+    """Where the simulator is run."""
+    discrepancy: Annotated[dict[str, Discrepancy], per_state(Discrepancy)] = {}  # noqa: RUF012
+    """`none`, `additive` (the default), `multiplicative`, `both` or a mapping; or one per state."""
+    error: Annotated[dict[str, Spread], per_state(Spread)] = {}  # noqa: RUF012
+    """The size of the observation error, where the observations have no `sd`; or one per state."""
+    transform: Annotated[dict[str, Transform], per_state()] = {}  # noqa: RUF012
+    """`log`, `log1p` or `sqrt`, applied to outputs and observations alike; or one per state."""
+    method: Literal["emulator"] = "emulator"
+    """What stands for the simulator in the likelihood."""
+    sampler: Sampler = Sampler()
+    """When to stop sampling."""
+    predict: Table | None = None
+    """Further states and coordinates to predict at, besides the simulator's grid."""
+
+    _name: str = PrivateAttr("study")
+
+    def model_post_init(self, context: Any) -> None:
+        self._name = (context or {}).get("name", "study")
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def runnable(self) -> bool:
+        return not isinstance(self.simulator, EnsembleSimulator)
+
+    @property
+    def truth_file(self) -> Path | None:
+        """`NAME.truth.json` beside the observations marks them as synthetic."""
+        file = self.observations.file and self.observations.file.with_suffix(".truth.json")
+        return file if file and file.is_file() else None
+
+    def discrepancy_of(self, state: str) -> Discrepancy:
+        return self.discrepancy.get(state) or self.discrepancy.get(EVERY_STATE) or Discrepancy()
+
+    def error_of(self, state: str) -> Spread:
+        return self.error.get(state) or self.error.get(EVERY_STATE) or Spread()
+
+    def transform_of(self, state: str) -> Transform:
+        return self.transform.get(state) or self.transform.get(EVERY_STATE) or "none"
+
+    @model_validator(mode="after")
+    def _names_its_parameters(self) -> Self:
+        if isinstance(self.simulator, UserSimulator) and not self.parameters:
+            raise ValueError(
+                "`parameters` must give a prior for each of the simulator's parameters"
+            )
+        for name in self.parameters:
+            if name in _RESERVED or not name.strip():
+                raise ValueError(f"a parameter cannot be named {name!r}")
+        return self

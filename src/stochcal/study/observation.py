@@ -1,0 +1,84 @@
+"""The sections that say how observations relate to the simulator: y = κ χ(θ) + δ + ε."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Tag, model_validator
+
+from stochcal.study.base import Section
+from stochcal.study.priors import Normal, Prior
+
+Setting = Annotated[
+    Annotated[float, Tag("(number)")] | Annotated[Prior, Tag("(prior)")],
+    Discriminator(lambda value: "(number)" if isinstance(value, int | float | str) else "(prior)"),
+]
+"""A fixed number, or the prior of a value to estimate."""
+
+Correlation = Literal["exponential", "matern32", "gaussian"]
+Transform = Literal["none", "log", "log1p", "sqrt"]
+EVERY_STATE = "*"
+
+
+class Spread(Section):
+    """The size of a random term. By default its sd is log-uniform over a range set by the data."""
+
+    sd: Setting | None = None
+    """Its standard deviation: a number, or a prior."""
+    precision: Setting | None = None
+    """One over its variance, in place of `sd`: a number, or a prior such as a Gamma."""
+
+    @model_validator(mode="after")
+    def _is_one_positive_size(self) -> Self:
+        if self.sd is not None and self.precision is not None:
+            raise ValueError("give `sd` or `precision`, not both")
+        for name in ("sd", "precision", "length"):
+            size = getattr(self, name, None)
+            if size is not None and (size <= 0 if isinstance(size, float) else size.support[0] < 0):
+                raise ValueError(f"`{name}` must be positive")
+        return self
+
+
+class Discrepancy(Spread):
+    """How a state of the real system departs from the simulator."""
+
+    kind: Literal["none", "additive", "multiplicative", "both"] = "additive"
+    """Whether there is a Gaussian process δ, a factor κ, both or neither."""
+    kappa: Setting = Normal(mean=1, sd=0.5)
+    """The factor κ: a number, or a prior."""
+    mean: float = 0
+    """The mean of δ."""
+    correlation: Correlation = "matern32"
+    """The correlation of δ along each numeric or date coordinate."""
+    length: Setting | None = None
+    """Its length scale, in days for dates. By default log-uniform from the spacing to the span."""
+
+    @property
+    def additive(self) -> bool:
+        return self.kind in ("additive", "both")
+
+    @property
+    def multiplicative(self) -> bool:
+        return self.kind in ("multiplicative", "both")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_its_kind(cls, given: Any) -> Any:
+        return {"kind": given or "none"} if given is None or isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _has_no_idle_key(self) -> Self:
+        for name, field in type(self).model_fields.items():
+            used = self.multiplicative if name == "kappa" else self.additive
+            if name != "kind" and not used and getattr(self, name) != field.default:
+                raise ValueError(f"`{name}` has no effect with `kind: {self.kind}`")
+        return self
+
+
+def per_state(section: type[Section] | None = None) -> BeforeValidator:
+    """Accept one value for every state, or a mapping from states to values."""
+
+    def as_mapping(given: Any) -> Any:
+        own_keys = section.model_fields if section else ()
+        by_state = isinstance(given, dict) and not any(key in own_keys for key in given)
+        return given if by_state else {EVERY_STATE: given}
+
+    return BeforeValidator(as_mapping)
