@@ -39,6 +39,11 @@ def seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
+def best_seconds(work: Callable[[], object]) -> float:
+    """The better of two tries, since the first may compile."""
+    return min(seconds(work), seconds(work))
+
+
 def throughput() -> None:
     runs = {
         "JAK-STAT": partial(jakstat.solve_states, TYPICAL, TIMES),
@@ -50,8 +55,10 @@ def throughput() -> None:
     for name, run in runs.items():
         for knots in (500, 1000, 2000, 4000):
             settings = {"knots": knots, "length_scale": 2 * 499 / (knots - 1), "rng": 0}
-            best = min(seconds(partial(run, realizations=20_000, **settings)) for _ in range(2))
-            print(f"20,000 realizations, {name}, {knots} knots: {best:.2f} s")
+            fixed = partial(run, realizations=20_000, precision=22_000, refine=False, **settings)
+            print(f"20,000 realizations, {name}, {knots} knots: {best_seconds(fixed):.2f} s")
+    default = partial(runs["JAK-STAT"], realizations=20_000, length_scale=2, rng=0)
+    print(f"JAK-STAT, estimated α, refined to {default().knots}: {best_seconds(default):.2f} s")
 
 
 def single_runs() -> None:

@@ -129,6 +129,14 @@ def test_a_fast_oscillation_is_refined_until_it_is_resolved():
     assert coverage_error_width(solution, exact)[0] >= 0.9
 
 
+def test_draws_that_run_away_on_a_stable_grid_refine_it():
+    parameters = dict(zip(NAMES, (2, 0.7, 0.1, 0.18, 3.3, 200), strict=True))
+    assert solve_states(parameters, [60], precision=22_000, rng=0).knots == 500
+    solution = solve_states(parameters, [60], precision=1, realizations=500, rng=0)
+    assert solution.knots > 500
+    assert (np.abs(solution.realizations - solution.mean) < 20).all()
+
+
 def test_an_unstable_grid_that_may_not_be_refined_is_an_error():
     with pytest.raises(SolverError, match="unstable"):
         solve(relaxation, [0], TIMES, parameters=[300], refine=False, rng=0)

@@ -35,8 +35,14 @@ def _over_realizations(rhs: Any) -> Any:
     def slopes(
         t: float, x: np.ndarray, lagged: np.ndarray, parameters: np.ndarray, out: np.ndarray
     ) -> None:
+        # Copies cost less than views, whose references would be counted at every call.
+        one, past = np.empty(len(x)), np.empty(lagged.shape[:2])
         for r in range(x.shape[1]):
-            slope = rhs(t, x[:, r], lagged[:, :, r], parameters)
+            for i in range(len(x)):
+                one[i] = x[i, r]
+                for k in range(len(lagged)):
+                    past[k, i] = lagged[k, i, r]
+            slope = rhs(t, one, past, parameters)
             if len(slope) != len(x):
                 raise ValueError("The right-hand side must return one slope per component.")
             for i in range(len(x)):

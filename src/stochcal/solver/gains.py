@@ -8,7 +8,7 @@ of the slope from t onwards, whose weights are zero for knots further back than 
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -19,6 +19,8 @@ from stochcal.solver.kernels import Kernel
 from stochcal.solver.march import UNROLL
 
 BLOCK = 32
+CACHED_GRIDS = 12
+CACHED_BYTES = 200e6
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,10 @@ class Gains:
     lagged: np.ndarray  # (knot, lag, lag window): the tail at the knot less each lag
     output: np.ndarray  # (time, knot): the final mean at the output times
 
+    @property
+    def nbytes(self) -> int:
+        return self.current.nbytes + self.lagged.nbytes + self.output.nbytes
+
     @cached_property
     def state_sd(self) -> np.ndarray:
         """Of the state at each knot, before conditioning there."""
@@ -90,8 +96,21 @@ class Gains:
         return np.tril(factor)[np.argsort(order), :rank]
 
 
-@lru_cache(maxsize=4)
+_recent: dict[tuple[Grid, tuple[float, ...]], Gains] = {}
+
+
 def gains_for(grid: Grid, times: tuple[float, ...]) -> Gains:
+    """Cached: one solution may try a dozen small grids, or a single very large one."""
+    key = (grid, times)
+    gains = _recent[key] = _recent.pop(key) if key in _recent else _factor(grid, times)
+    while len(_recent) > 1 and (
+        len(_recent) > CACHED_GRIDS or sum(kept.nbytes for kept in _recent.values()) > CACHED_BYTES
+    ):
+        del _recent[next(iter(_recent))]
+    return gains
+
+
+def _factor(grid: Grid, times: tuple[float, ...]) -> Gains:
     """Factor a block of knots at a time, so that the work is in matrix products."""
     knots, window = grid.knots, grid.window()
     distances = grid.step * np.arange(-BLOCK, knots)
