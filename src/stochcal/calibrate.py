@@ -18,16 +18,16 @@ from stochcal.sampling.population import Population, temper
 def calibrate(problem: Problem, emulator: Emulator) -> Draws:
     """Draws that have converged, or the last ones at the sampler's limit."""
     posterior, sampler = Posterior(problem, emulator), problem.study.sampler
-    z = sample(
+    values = sample(
         posterior,
         posterior.dimension,
         problem.random("calibrate"),
         ess=sampler.ess,
         most_draws=sampler.max_draws,
         landmarks=posterior.landmarks(emulator.settings),
+        readout=posterior.space.from_normal,
     )
-    values = posterior.space.from_normal(z.reshape(-1, posterior.dimension))
-    return Draws(posterior.space.names, values.reshape(z.shape))
+    return Draws(posterior.space.names, values)
 
 
 def emulator_share(problem: Problem, emulator: Emulator, draws: Draws) -> dict[str, float]:

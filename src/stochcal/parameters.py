@@ -68,6 +68,7 @@ def check_coverage(space: Space, settings: pd.DataFrame, advice: str) -> None:
     if outside.max() > 0.1:
         worst = int(outside.argmax())
         raise StudyError(
-            f"{outside[worst]:.0%} of the prior of {space.names[worst]!r} lies well outside the runs, "
-            f"which span {theta[:, worst].min():g} to {theta[:, worst].max():g}: {advice}"
+            f"{outside[worst]:.0%} of the prior of {space.names[worst]!r} lies well outside "
+            f"the runs, which span {theta[:, worst].min():g} to {theta[:, worst].max():g}: "
+            f"{advice}"
         )

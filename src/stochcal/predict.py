@@ -7,6 +7,7 @@ import pandas as pd
 
 from stochcal.arrays import Floats, Integers
 from stochcal.draws import Draws
+from stochcal.errors import StudyError
 from stochcal.grid import locate
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Moments, Surrogate
@@ -42,10 +43,53 @@ def predict(
     return pd.concat(tables, ignore_index=True)
 
 
+def simulator_at(
+    problem: Problem,
+    surrogate: Surrogate,
+    parameters: pd.DataFrame,
+    points: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """The simulator's mean at given parameters, the emulator's `sd` for it, and `replicate_sd`.
+
+    The observations play no part. The values are NaN where the model fails.
+    """
+    grid, names = surrogate.grid, problem.space.names
+    if missing := [name for name in names if name not in parameters]:
+        raise StudyError(f"the parameters lack a value for {missing[0]!r}")
+    theta = parameters[names].to_numpy(float)
+    if not np.isfinite(theta).all() or (theta[:, problem.space.logged] <= 0).any():
+        raise StudyError("parameters must be finite, and positive if they are on the log scale")
+    layout = Layout.of(grid, locate(grid, grid if points is None else points))
+    nodes, weights = np.polynomial.hermite_e.hermegauss(9)
+    sums = np.zeros((4, len(layout.points), len(theta)))
+    for part in surrogate.at(layout)(theta):
+        moments = part.moments
+        doubt, noise = np.sqrt(moments.doubt_variance(layout)), moments.noise_variance(layout)
+        for node, weight in zip(nodes, weights * np.exp(part.log_weight), strict=True):
+            mean, variance = _in_user_units(problem, layout, moments.mean + node * doubt, noise)
+            sums[:, :, part.members] += weight * np.array([1 + 0 * mean, mean, mean**2, variance])
+    with np.errstate(invalid="ignore"):
+        mean, square, variance = (sums[1:] / sums[0])[:, np.argsort(layout.points.index)].mT
+    table = parameters[names].merge(layout.points.sort_index()[grid.columns], how="cross")
+    sd = np.sqrt(np.maximum(square - mean**2, 0))
+    return table.assign(mean=mean.ravel(), sd=sd.ravel(), replicate_sd=np.sqrt(variance).ravel())
+
+
+def _in_user_units(
+    problem: Problem, layout: Layout, mean: Floats, variance: Floats
+) -> tuple[Floats, Floats]:
+    """The mean and variance of a normal variable once its state's transform is undone."""
+    mean, variance = mean.copy(), variance.copy()
+    for name, geometry in layout.states.items():
+        rows, transform = geometry.rows, TRANSFORMS[problem.study.transform_of(name)]
+        mean[rows], variance[rows] = transform.moments(mean[rows], variance[rows])
+    return mean, variance
+
+
 def predictive_draws(
     problem: Problem, surrogate: Surrogate, draws: Draws, points: pd.DataFrame
 ) -> dict[str, Floats]:
-    """Each quantity, points × draws, in the user's units. δ stays on a transformed state's scale."""
+    """Each quantity, points × draws, in the user's units; δ alone stays transformed."""
     posterior, rng = Posterior(problem, surrogate), problem.random("predict")
     grid, model = surrogate.grid, posterior.model
     both = pd.concat([model.points[grid.columns], points[grid.columns]], ignore_index=True)
@@ -127,12 +171,13 @@ class _Joint:
 
         simulator = moments.mean + doubt
         field = kappa * (simulator + noise) + delta
-        drawn = np.array([simulator, delta, field, field + error_sd * normal(field.shape)])
-        variance = moments.noise_variance(self.layout)
+        mean = _in_user_units(
+            self.problem, self.layout, simulator, moments.noise_variance(self.layout)
+        )[0]
+        drawn = np.array([mean, delta, field, field + error_sd * normal(field.shape)])
         for name, geometry in self.layout.states.items():
-            rows, transform = geometry.rows, TRANSFORMS[self.problem.study.transform_of(name)]
-            drawn[0, rows] = transform.mean(simulator[rows], variance[rows])
-            drawn[2:, rows] = transform.back(drawn[2:, rows])
+            transform = TRANSFORMS[self.problem.study.transform_of(name)]
+            drawn[2:, geometry.rows] = transform.back(drawn[2:, geometry.rows])
         return drawn
 
     def _own_observed(self, rows: slice) -> Integers:

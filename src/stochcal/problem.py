@@ -77,8 +77,8 @@ class Problem:
                 f"; the first failure: {ensemble.failures[0].message}" if ensemble.failures else ""
             )
             raise StudyError(
-                f"only {len(ensemble.settings)} settings have a finished run, and an emulator needs "
-                f"{FEWEST_SETTINGS}{cause}"
+                f"only {len(ensemble.settings)} settings have a finished run, and an emulator "
+                f"needs {FEWEST_SETTINGS}{cause}"
             )
         if list(ensemble.settings.columns) != self.space.names:
             ensemble = replace(ensemble, settings=ensemble.settings[self.space.names])

@@ -81,8 +81,8 @@ class Space:
                 break
             if attempt >= 10 and len(found) < 1e-3 * attempt * len(theta):
                 raise StudyError(
-                    f"the constraint allows {len(found)} of {attempt * len(theta):,} draws from the "
-                    "priors: it is impossible, or the priors are far too wide for it"
+                    f"the constraint allows {len(found)} of {attempt * len(theta):,} draws from "
+                    "the priors: it is impossible, or the priors are far too wide for it"
                 )
         return found[:count]
 

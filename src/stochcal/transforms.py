@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,22 +17,26 @@ from stochcal.study.model import Study
 class Transform:
     forward: Callable[[Floats], Floats]
     back: Callable[[Floats], Floats]
-    mean: Callable[[Floats, Floats], Floats]
-    """The mean in the user's units of a normal variable with this mean and variance."""
+    moments: Callable[[Floats, Floats], tuple[Floats, Floats]]
+    """The mean and variance in the user's units, of a normal variable with the given ones."""
     sd: Callable[[Floats, Floats], Floats]
     """The transformed sd of a value with this sd."""
 
 
+def _lognormal(mean: Floats, variance: Floats, shift: float) -> tuple[Floats, Floats]:
+    return np.exp(mean + variance / 2) - shift, np.expm1(variance) * np.exp(2 * mean + variance)
+
+
 TRANSFORMS = {
-    "none": Transform(lambda x: x, lambda x: x, lambda m, v: m, lambda x, sd: sd),
-    "log": Transform(np.log, np.exp, lambda m, v: np.exp(m + v / 2), lambda x, sd: sd / x),
+    "none": Transform(lambda x: x, lambda x: x, lambda m, v: (m, v), lambda x, sd: sd),
+    "log": Transform(np.log, np.exp, partial(_lognormal, shift=0), lambda x, sd: sd / x),
     "log1p": Transform(
-        np.log1p, np.expm1, lambda m, v: np.expm1(m + v / 2), lambda x, sd: sd / (1 + x)
+        np.log1p, np.expm1, partial(_lognormal, shift=1), lambda x, sd: sd / (1 + x)
     ),
     "sqrt": Transform(
         np.sqrt,
         lambda x: np.maximum(x, 0) ** 2,
-        lambda m, v: m**2 + v,
+        lambda m, v: (m**2 + v, 4 * m**2 * v + 2 * v**2),
         # The slope at zero is infinite, so it is taken no nearer to zero than the error allows.
         lambda x, sd: sd / (2 * np.sqrt(np.maximum(x, sd / 4))),
     ),

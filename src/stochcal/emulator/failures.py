@@ -10,7 +10,8 @@ from stochcal.emulator.regression import Regression, fit_regression
 from stochcal.ensemble import Ensemble
 
 _FEWEST_FAILURES = 3
-_SIGNIFICANT = 3.3
+# Nats by which held-out failures must be better foretold than by their overall rate.
+_DECISIVE = 8
 _LONE = 0.2
 
 
@@ -42,8 +43,9 @@ def fit_failure_region(finished: Floats, failed: Floats) -> FailureRegion | None
     label = (np.arange(len(inputs)) >= len(finished)).astype(float)
     foretold = label - _fit(inputs, label).leave_one_out()[0][:, 0]
     kept = (label == 0) | (foretold > _LONE)
-    skill = np.corrcoef(foretold, label)[0, 1] * np.sqrt(len(label))
-    if skill < _SIGNIFICANT or label[kept].sum() < _FEWEST_FAILURES:
+    chance, rate = np.clip(foretold, 0.02, 0.98), label.mean()
+    evidence = np.log(np.where(label, chance / rate, (1 - chance) / (1 - rate))).sum()
+    if evidence < _DECISIVE or label[kept].sum() < _FEWEST_FAILURES:
         return None
     return FailureRegion(_fit(inputs[kept], label[kept]))
 

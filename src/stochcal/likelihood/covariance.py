@@ -71,7 +71,7 @@ class _Diagonal:
         self.variance = variance
 
     def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
-        (count, width), (extra, _, batch) = fixed.shape, varying.shape
+        width, (extra, _, batch) = fixed.shape[1], varying.shape
         precision = 1 / self.variance
         weighted = varying * precision
         gram = np.empty((batch, width + extra, width + extra))
@@ -130,7 +130,7 @@ class _StateSpace:
         return self.recursions.whiten(*self.factor, *columns)
 
     def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
-        lower = self._whiten(fixed, varying)[0].transpose(2, 0, 1)
+        lower = np.ascontiguousarray(self._whiten(fixed, varying)[0].transpose(2, 0, 1))
         return lower + np.tril(lower, -1).mT, -2 * np.log(self.weights).sum(axis=0)
 
     def solve(self, vector: Floats) -> Floats:
@@ -162,13 +162,24 @@ class _Full:
 
 class _WithFeatures:
     def __init__(self, rest: Covariance, term: Features) -> None:
-        self.rest, self.functions, self.sd = rest, term.functions, term.sd * term.amplitude
+        self.rest, self.functions = rest, term.functions
+        self.root = term.root * np.reshape(term.amplitude, (-1, 1, 1))
+        self.unit = np.ones((self.functions.shape[1], 1))
+
+    def _standard_gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
+        """With features ahead of the columns, mixed so that their coefficients are standard."""
+        gram, log_det = self.rest.gram(np.hstack([self.functions, fixed]), varying)
+        count = len(self.unit)
+        gram[:, :count] = self.root.mT @ gram[:, :count]
+        gram[:, :, :count] = gram[:, :, :count] @ self.root
+        return gram, log_det
 
     def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
-        gram, log_det = self.rest.gram(np.hstack([self.functions, fixed]), varying)
-        gram, rise = integrate_out(gram, self.sd)
+        gram, log_det = self._standard_gram(fixed, varying)
+        gram, rise = integrate_out(gram, self.unit)
         return gram, log_det + rise
 
     def solve(self, vector: Floats) -> Floats:
-        gram, _ = self.rest.gram(self.functions, vector[None])
-        return self.rest.solve(vector - self.functions @ coefficients(gram, self.sd))
+        gram, _ = self._standard_gram(self.functions[:, :0], vector[None])
+        weights = self.root @ coefficients(gram, self.unit).T[..., None]
+        return self.rest.solve(vector - self.functions @ weights[..., 0].T)

@@ -1,10 +1,12 @@
 """The additive discrepancy δ as terms: a product of one correlation per axis, within each label."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import product
+from itertools import combinations_with_replacement, islice
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from stochcal.arrays import Floats, Integers
 from stochcal.likelihood.kernels import kernel
@@ -12,9 +14,9 @@ from stochcal.likelihood.layout import Geometry
 from stochcal.likelihood.terms import Dense, Features, Process, Term
 
 MOST_DENSE = 150
-_MOST_FEATURES = 48
-_LATTICE = 64
-_LOG_LENGTHS = np.linspace(-8, 5, 131)
+_MOST_FEATURES = 36
+_DEGREES = 8
+_LOG_LENGTHS = np.linspace(-6, 4, 101)
 
 
 @dataclass(frozen=True)
@@ -58,45 +60,55 @@ class Field:
         return [np.unique(column, return_inverse=True) for column in self.geometry.positions.T]
 
     def _smooth_and_rest(self, sd: Floats, lengths: Floats) -> list[Term]:
-        """Cosines carry the slow variation; the rest is a process along each series of the grid."""
-        spans = self.geometry.spans
-        variances = np.ones((len(self._frequencies), lengths.shape[1]))
-        for frequency, length, span in zip(self._frequencies.T, lengths, spans, strict=True):
-            table, place = _cosine_variances(self.correlation), np.log(length / span)
-            variances *= [np.interp(place, _LOG_LENGTHS, table[:, wave]) for wave in frequency]
-        rest = sd * np.sqrt(np.maximum(1 - variances.sum(axis=0), 0))
-        feature_sd = np.tile(np.sqrt(variances), (len(self.groups), 1))
+        """δ's projection on polynomials of low degree; the rest runs along the grid's series."""
+        root = np.ones(1)
+        for degrees, length, span in zip(
+            self._degrees.T, lengths, self.geometry.spans, strict=True
+        ):
+            place = np.clip(np.log(length / span), _LOG_LENGTHS[0], _LOG_LENGTHS[-1])
+            root = root * _projected_root(self.correlation)(place)[:, degrees[:, None], degrees]
+        rest = sd * np.sqrt(np.maximum(1 - (root**2).sum(axis=(1, 2)), 0))
         # Labels with no observations have no features, so the process carries their whole variance.
         amplitude = np.where(np.isin(self.geometry.group, self.groups)[:, None], rest, sd)
+        # What polynomials leave changes sign about as often as the highest of them does.
+        length = np.minimum(lengths[-1], self.geometry.spans[-1] / (self._degrees[:, -1].max() + 1))
         return [
-            Features(sd, self._cosines, feature_sd),
-            Process(amplitude, self.geometry.along_axis, kernel("exponential"), lengths[-1]),
+            Features(sd, self._polynomials, np.kron(np.eye(len(self.groups)), root)),
+            Process(amplitude, self.geometry.along_axis, kernel("exponential"), length),
         ]
 
     @cached_property
-    def _frequencies(self) -> Integers:
+    def _degrees(self) -> Integers:
+        """Features × axes. Each feature's lower degrees are all there, as the roots require."""
         axes = len(self.geometry.axes)
-        waves = product(range(max(2, int(4096 ** (1 / axes)) // 2)), repeat=axes)
-        ordered = sorted(
-            waves, key=lambda wave: (np.prod(np.add(wave, 1) ** 0.5) + sum(wave), wave)
+        most = max(_MOST_FEATURES // len(self.groups), axes + 1)
+        choices = (
+            np.bincount(np.array(chosen, dtype=int), minlength=axes)
+            for total in range(_DEGREES)
+            for chosen in combinations_with_replacement(range(axes), total)
         )
-        return np.array(ordered[: max(_MOST_FEATURES // len(self.groups), axes + 1)])
+        return np.array(list(islice(choices, most)))
 
     @cached_property
-    def _cosines(self) -> Floats:
-        unit = self.geometry.positions / self.geometry.spans
-        functions = _cosine(unit[:, None, :], self._frequencies).prod(axis=2)
+    def _polynomials(self) -> Floats:
+        values = _legendre(2 * self.geometry.positions / self.geometry.spans - 1)
+        functions = values[:, np.arange(values.shape[1]), self._degrees].prod(axis=2)
         return np.hstack([functions * (self.geometry.group == g)[:, None] for g in self.groups])
 
 
-def _cosine(unit: Floats, frequency: Integers) -> Floats:
-    return np.where(frequency > 0, np.sqrt(2), 1) * np.cos(np.pi * frequency * unit)
+def _legendre(places: Floats) -> Floats:
+    """Polynomials of unit mean square on [−1, 1], in a new last axis."""
+    return legendre.legvander(places, _DEGREES - 1) * np.sqrt(2 * np.arange(_DEGREES) + 1)
 
 
 @cache
-def _cosine_variances(correlation: str) -> Floats:
-    """The variance of each cosine's coefficient in a process on [0, 1]: lengths × frequencies."""
-    unit = (np.arange(_LATTICE) + 0.5) / _LATTICE
-    waves = _cosine(unit[:, None], np.arange(_LATTICE)) / _LATTICE
-    apart = np.abs(unit[:, None] - unit) / np.exp(_LOG_LENGTHS)[:, None, None]
-    return np.maximum((waves * (kernel(correlation).correlation(apart) @ waves)).sum(axis=1), 0)
+def _projected_root(correlation: str) -> Callable[[Floats], Floats]:
+    """From log(length / span) to the Cholesky factor of the Legendre coefficients' covariance."""
+    from scipy.interpolate import make_interp_spline
+
+    nodes, weights = legendre.leggauss(128)
+    projection = _legendre(nodes) * weights[:, None] / 2
+    apart = np.abs(nodes[:, None] - nodes) / 2 / np.exp(_LOG_LENGTHS)[:, None, None]
+    covariance = projection.T @ kernel(correlation).correlation(apart) @ projection
+    roots = np.linalg.cholesky(covariance + 1e-12 * np.eye(_DEGREES))
+    return make_interp_spline(_LOG_LENGTHS, roots, k=1)

@@ -99,24 +99,27 @@ class Process(Term):
 
 @dataclass(frozen=True)
 class Features(Term):
-    """Fixed functions with independent coefficients. The amplitude is the same at every point."""
+    """Fixed functions with random coefficients. The amplitude is the same at every point."""
 
     functions: Floats
     """Points × features."""
-    sd: Floats
-    """Features × batch."""
-
-    def _diagonal(self) -> Floats:
-        return self.functions**2 @ self.sd**2
+    root: Floats
+    """A square root of the coefficients' covariance, batch × features × features."""
 
     def _draw(self, shape: tuple[int, int], observed: Integers, rng: np.random.Generator) -> Floats:
-        return self.functions @ (self.sd * rng.standard_normal((len(self.sd), shape[1])))
+        return (
+            self.functions @ (self.root @ rng.standard_normal((*self.root.shape[:2], 1)))[..., 0].T
+        )
 
     def _multiply(self, vector: Floats, observed: Integers) -> Floats:
-        return self.functions @ (self.sd**2 * (self.functions.T @ vector))
+        projected = (vector.T @ self.functions)[..., None]
+        return self.functions @ (self.root @ (self.root.mT @ projected))[..., 0].T
+
+    def _diagonal(self) -> Floats:
+        return np.transpose([((self.functions @ root) ** 2).sum(axis=1) for root in self.root])
 
     def _matrix(self, shape: tuple[int, int]) -> Floats:
-        return (self.functions * self.sd.T[:, None] ** 2) @ self.functions.T
+        return (scaled := self.functions @ self.root) @ scaled.mT
 
 
 @dataclass(frozen=True)

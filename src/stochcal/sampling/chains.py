@@ -1,7 +1,7 @@
 """Markov chains on emcee, started from a tempered population and run until they converge."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import emcee
@@ -18,6 +18,7 @@ from stochcal.sampling.population import (
     temper,
     visit_landmarks,
 )
+from stochcal.sampling.shear import Shear, fit_shear
 
 CHAINS = 16
 _SHORTEST_CHAIN = 200
@@ -88,29 +89,40 @@ class _PooledMove(emcee.moves.Move):
 
 
 def _learn(
-    posterior: LogDensity, draws: Floats, density: Floats, effort: int, rng: np.random.Generator
+    posterior: LogDensity,
+    archive: Population,
+    tails: Mixture,
+    effort: int,
+    rng: np.random.Generator,
 ) -> Proposals:
-    """Fit the mixture to posterior draws, whose log density is given."""
-    mixture = fit_mixture(rng.permutation(draws)[:6000], 12, rng)
-    # Chains stick where the mixture is too thin, so those places get components of their own.
-    thinnest = np.argsort(mixture.log_density(draws) - density)[: min(len(draws) // 12, 3000)]
-    mixture = mixture.blend(fit_mixture(draws[thinnest], 8, rng), 0.2)
+    """Fit the mixture to posterior draws, and measure how often its proposals are accepted."""
+    draws, density = archive.points, archive.log_posterior
+    mixture = fit_mixture(rng.permutation(draws)[:6000], 12, rng).blend(tails, 0.12)
+    if effort > 1:
+        # Chains stuck where the mixture was too thin, so those places get their own components.
+        thinnest = np.argsort(mixture.log_density(draws) - density)[: min(len(draws) // 12, 3000)]
+        mixture = mixture.blend(fit_mixture(draws[thinnest], 8, rng), 0.15)
     chosen, fresh = rng.choice(len(draws), 256), mixture.draw(256, rng)
     held = density[chosen] - mixture.log_density(draws[chosen])
     proposed = posterior(fresh) - mixture.log_density(fresh)
     return Proposals(mixture, np.exp(np.minimum(proposed[:, None] - held, 0)).mean(), effort)
 
 
-def warm_up(
-    posterior: LogDensity, population: Population, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Several generations of a population at full power, and their log density."""
-    draws, density = population.points, population.log_posterior
+def _warm_up(
+    posterior: LogDensity, archive: Population, size: int, rng: np.random.Generator
+) -> tuple[Population, Mixture]:
+    """The archive with two more generations of draws, and a mixture that covers the tails."""
+    population = archive.take(rng.permutation(len(archive.points))[:size])
+    power = 1 / (1 + 2.5 / np.sqrt(population.points.shape[1]))
+    flattened = replace(population, power=power, origin=lambda points: np.zeros(len(points)))
     for _ in range(3):
-        population = refresh(posterior, population, fit_mixture(draws, 8, rng), rng)
-        draws = np.vstack([draws, population.points])
-        density = np.append(density, population.log_posterior)
-    return draws, density
+        flattened = refresh(posterior, flattened, fit_mixture(flattened.points, 6, rng), rng)
+    tails = fit_mixture(flattened.points, 8, rng)
+    for _ in range(2):
+        mixture = fit_mixture(archive.points[-4 * size :], 8, rng).blend(tails, 0.2)
+        population = refresh(posterior, population, mixture, rng)
+        archive = archive.join(population)
+    return archive, tails
 
 
 def population_size(dimension: int) -> int:
@@ -144,35 +156,43 @@ def sample(
     ess: float,
     most_draws: int,
     landmarks: Floats | None = None,
+    readout: Callable[[Floats], Floats] = np.asarray,
 ) -> Floats:
-    """Draws of shape (chain, draw, dimension): converged, or the last attempt at the limit."""
-    population = from_prior(posterior, dimension, population_size(dimension), rng)
-    population = temper(posterior, population, 1, rng)
+    """Draws of shape (chain, draw, dimension): converged, or the last attempt at the limit.
+
+    `readout` takes points to the values that are returned, and whose convergence is judged.
+    """
+    population = temper(
+        posterior, from_prior(posterior, dimension, population_size(dimension), rng), 1, rng
+    )
     if landmarks is not None:
         population = visit_landmarks(posterior, population, landmarks, rng)
-    archive, density = warm_up(posterior, population, rng)
-    start = rng.choice(archive[-len(population.points) :], CHAINS, replace=False)
+    size, effort = len(population.points), 1
     # Slow chains have found what the proposals missed, so learn from them and start afresh.
-    for effort, patience in ((1, 4), (3, 8), (6, 16), (10, np.inf)):
-        proposals = _learn(posterior, archive, density, effort, rng)
-        sampler = emcee.EnsembleSampler(
-            CHAINS,
-            dimension,
-            posterior,
-            moves=_PooledMove(proposals, rng),
-            vectorize=True,
-        )
-        advance = partial(_advance, sampler, start)
+    for patience in (4, 8, 16, np.inf):
+        shear = fit_shear(population.points)
+        straight = partial(_sheared, posterior, shear)
+        population = replace(population, points=shear.straighten(population.points))
+        population, tails = _warm_up(straight, population, size, rng)
+        move = _PooledMove(_learn(straight, population, tails, effort, rng), rng)
+        sampler = emcee.EnsembleSampler(CHAINS, dimension, straight, moves=move, vectorize=True)
+        start = rng.choice(population.points[-size:], CHAINS, replace=False)
+        advance = partial(_advance, sampler, start, partial(_sheared, readout, shear))
         draws, shortfall = extend_until_converged(advance, ess, most_draws, patience)
         if shortfall < 1 or draws.shape[1] >= most_draws:
             break
-        archive = np.vstack([archive, sampler.get_chain(flat=True)])
-        density = np.append(density, sampler.get_log_prob(flat=True))
-        start = draws[:, -1]
+        points = shear.restore(sampler.get_chain(flat=True))
+        population, effort = Population(points, sampler.get_log_prob(flat=True), 1), 2 * effort + 1
     return draws
 
 
-def _advance(sampler: emcee.EnsembleSampler, start: Floats, steps: int) -> Floats:
+def _sheared(function: Callable[[Floats], Floats], shear: Shear, points: Floats) -> Floats:
+    return function(shear.restore(points))
+
+
+def _advance(
+    sampler: emcee.EnsembleSampler, start: Floats, read: Callable[[Floats], Floats], steps: int
+) -> Floats:
     sampler.run_mcmc(
         None if sampler.iteration else start,
         steps,
@@ -180,4 +200,4 @@ def _advance(sampler: emcee.EnsembleSampler, start: Floats, steps: int) -> Float
         progress=True,
         progress_kwargs={"desc": "sampling", "delay": 10, "leave": False, "disable": None},
     )
-    return sampler.get_chain().transpose(1, 0, 2)
+    return read(sampler.get_chain(flat=True)).reshape(sampler.iteration, CHAINS, -1).swapaxes(0, 1)

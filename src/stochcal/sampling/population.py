@@ -40,6 +40,10 @@ class Population:
             return log_posterior
         return self.power * log_posterior + (1 - self.power) * self.origin(points)
 
+    def join(self, other: "Population") -> "Population":
+        values = np.append(self.log_posterior, other.log_posterior)
+        return Population(np.vstack([self.points, other.points]), values, self.power)
+
     def take(self, rows: Integers) -> "Population":
         return replace(self, points=self.points[rows], log_posterior=self.log_posterior[rows])
 
@@ -141,11 +145,7 @@ def visit_landmarks(
         return population
     near = temper(posterior, near, 1, rng)
     odds = np.exp(np.clip(near.log_evidence - population.log_evidence, -50, 50))
-    merged = Population(
-        np.vstack([population.points, near.points]),
-        np.append(population.log_posterior, near.log_posterior),
-        1,
-    )
+    merged = population.join(near)
     weights = np.append(np.ones(size), np.full(size // 2, 2 * odds))
     merged = merged.take(rng.choice(len(weights), size, p=weights / weights.sum()))
     both = fit_mixture(population.points, 4, rng).blend(fit_mixture(near.points, 4, rng), 0.5)

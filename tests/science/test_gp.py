@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from stochcal.emulator.gp import fit_process, hyperprior, negative_log_posterior
+
+
+@pytest.fixture(scope="module")
+def process():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(25, 3))
+    targets = np.column_stack([np.sin(inputs[:, 0]), inputs[:, 1] * inputs[:, 2]])
+    return fit_process(inputs, targets, rng.uniform(0.01, 0.03, 25))
+
+
+def naive_covariance(own, left, right):
+    u, v = ((np.exp(own.bends * x) - 1) / own.bends for x in (left, right))
+    squared = (((u[:, None] - v) / own.lengths) ** 2).sum(axis=2)
+    return 1 + own.trend * u @ v.T / u.shape[1] + own.variance / (1 + squared / 2)
+
+
+def test_predictions_equal_the_dense_conditional(process):
+    own, new = process.hyperparameters, np.random.default_rng(1).normal(size=(4, 3))
+    total = naive_covariance(own, process.inputs, process.inputs) + np.diag(
+        process.noise + own.nugget
+    )
+    cross = naive_covariance(own, new, process.inputs)
+    gain = cross @ np.linalg.inv(total)
+    mean, variance = process.predict(new)
+    np.testing.assert_allclose(mean, gain @ process.targets, atol=1e-8)
+    expected = np.diag(naive_covariance(own, new, new) - gain @ cross.T) + own.nugget
+    np.testing.assert_allclose(variance, expected, rtol=1e-6)
+
+
+def test_the_objective_is_the_dense_marginal_likelihood_and_has_its_gradient(process):
+    data, (mean, sd) = (process.inputs, process.targets, process.noise), hyperprior(3)
+
+    def dense(vector):
+        own = replace(process.hyperparameters, vector=vector)
+        total = naive_covariance(own, data[0], data[0]) + np.diag(process.noise + own.nugget)
+        fit = stats.multivariate_normal(cov=total).logpdf(process.targets.T).sum()
+        return -fit - stats.norm(mean, sd).logpdf(vector).sum()
+
+    first, second = mean + 0.3 * np.random.default_rng(2).normal(size=(2, len(mean)))
+    value, gradient = negative_log_posterior(first, *data)
+    rise = negative_log_posterior(second, *data)[0] - value
+    assert rise == pytest.approx(dense(second) - dense(first))
+    np.testing.assert_allclose(
+        gradient, optimize.approx_fprime(first, dense, 1e-7), atol=2e-3, rtol=1e-4
+    )
+
+
+def test_leaving_one_out_equals_predicting_it_from_the_rest(process):
+    rest = replace(
+        process, inputs=process.inputs[1:], targets=process.targets[1:], noise=process.noise[1:]
+    )
+    mean, variance = rest.predict(process.inputs[:1])
+    errors, variances = process.leave_one_out()
+    np.testing.assert_allclose(errors[0], process.targets[0] - mean[0], atol=1e-8)
+    assert variances[0] == pytest.approx(variance[0] + process.noise[0])

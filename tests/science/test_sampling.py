@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from cases import assert_moments
+
+from stochcal.sampling.chains import sample
+from stochcal.sampling.diagnostics import diagnose
+from stochcal.sampling.mixture import fit_mixture
+from stochcal.sampling.population import log_prior
+
+
+def bump(z, centre, sd):
+    return log_prior((z - centre) / sd) - z.shape[1] * np.log(sd)
+
+
+def run(density, dimension, **options):
+    options = {"ess": 2000, "most_draws": 10_000} | options
+    return sample(density, dimension, np.random.default_rng(1), **options)
+
+
+def test_a_curved_ridge_is_sampled_to_convergence():
+    def ridge(z):
+        return log_prior(z[:, :1]) + bump(z[:, 1:], z[:, :1] ** 2 / 2, 0.1)
+
+    draws = run(ridge, 2)
+    assert diagnose(draws).shortfall(2000).max() < 1
+    assert_moments(draws.reshape(-1, 2), [0, 0.5], np.sqrt([1, 0.51]))
+
+
+def test_separate_modes_get_their_own_weights():
+    draws = run(lambda z: np.logaddexp(bump(z, 1, 0.05), np.log(3) + bump(z, -1, 0.1)), 4)
+    assert (draws[..., 0] > 0).mean() == pytest.approx(0.25, abs=0.03)
+
+
+def test_a_landmark_reveals_a_narrow_mode_that_tempering_passes_over():
+    def density(z):
+        return np.logaddexp(bump(z, 1.5, 0.002), bump(z, -0.5, 0.5) - 20)
+
+    rng = np.random.default_rng(0)
+    landmarks = np.vstack([rng.normal(size=(30, 5)), rng.normal(1.5, 0.01, (10, 5))])
+    assert_moments(run(density, 5, landmarks=landmarks).reshape(-1, 5), 1.5, 0.002)
+
+
+def test_a_local_step_leaves_the_mixture_invariant():
+    rng = np.random.default_rng(0)
+    mixture = fit_mixture(rng.gamma(2, size=(2000, 2)), 3, rng)
+    before = after = mixture.draw(40_000, rng)
+    for _ in range(10):
+        after = mixture.step(after, rng)
+    levels = [0.02, 0.25, 0.5, 0.75, 0.98]
+    assert np.corrcoef(before[:, 0], after[:, 0])[0, 1] < 0.7
+    np.testing.assert_allclose(
+        np.quantile(after, levels, 0), np.quantile(before, levels, 0), atol=0.12
+    )
+
+
+def test_the_sampler_stops_at_its_limit():
+    assert run(log_prior, 2, ess=100_000, most_draws=50).shape == (16, 50, 2)
