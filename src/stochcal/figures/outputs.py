@@ -1,0 +1,129 @@
+"""Figures on the simulator's grid: the ensemble, the predictions and the residuals."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from stochcal.arrays import Floats
+from stochcal.figures.charts import Chart
+from stochcal.figures.slices import Slice, slices
+from stochcal.figures.style import BLUE, GREY, RED, SKY, band, label, legend, name_ticks, panels
+from stochcal.findings.data import extreme, unreachable
+from stochcal.findings.evidence import Evidence, spread
+from stochcal.predict import QUANTITIES
+from stochcal.transforms import TRANSFORMS
+
+_MOST_RUNS = 100
+
+
+def ensemble(evidence: Evidence) -> Chart:
+    runs, (chosen, note) = evidence.outcome.ensemble, slices(evidence, 12)
+    first = np.unique(runs.setting_of_run, return_index=True)[1]
+    kept = spread(len(first), _MOST_RUNS if max(len(each.x) for each in chosen) < 500 else 40)
+    columns = 1 if len(chosen) == 1 else 2 if len(chosen) in (2, 4) else 3
+    figure, every = panels(len(chosen), columns, 3 if columns == 1 else 1.9)
+    for axes, each in zip(every, chosen, strict=True):
+        values = _times_kappa(evidence, each.state, runs.values[np.ix_(first[kept], each.rows)])
+        near = evidence.near[kept]
+        _draw_runs(axes, each, values[~near], GREY, "runs")
+        _draw_runs(axes, each, values[near], SKY, "runs nearest the posterior")
+        each.draw_data(axes)
+        each.frame(axes)
+        _leave_out_wild_runs(axes, values, each.observed["value"])
+    legend(figure)
+    caption = (
+        f"One run at each of {len(kept):,} of the {len(first):,} settings, times the median κ "
+        "where there is one. The runs should surround the data. Bars are 95% of the stated error, "
+        f"and wild runs may leave the frame.{note}"
+    )
+    return Chart("ensemble", "The ensemble against the data", caption, figure)
+
+
+def _times_kappa(evidence: Evidence, state: str, values: Floats) -> Floats:
+    transform = TRANSFORMS[evidence.outcome.problem.study.transform_of(state)]
+    with np.errstate(over="ignore"):
+        scaled = transform.back(evidence.kappa(state)[1] * transform.forward(values))
+    return np.clip(scaled, -1e100, 1e100)
+
+
+def _draw_runs(axes: Axes, each: Slice, values: Floats, colour: str, name: str) -> None:
+    if len(values):
+        mark = "-" if each.joined else "_"
+        axes.plot(each.x, values.T, mark, color=colour, alpha=0.55, linewidth=0.5, markersize=14)
+        axes.plot(each.x[:0], [], color=colour, label=name)
+
+
+def _leave_out_wild_runs(axes: Axes, values: Floats, observed: pd.Series) -> None:
+    ends = np.r_[np.quantile(values, [0.2, 0.8], axis=0).ravel(), observed]
+    if room := np.ptp(ends):
+        low, high = axes.get_ylim()
+        if high - low > 4 * room:
+            low = max(min(values.min(), ends.min()) - room / 10, ends.min() - room)
+            axes.set_ylim(low, min(max(values.max(), ends.max()) + room / 10, ends.max() + room))
+
+
+def predictions(evidence: Evidence) -> Chart:
+    study, (chosen, note) = evidence.outcome.problem.study, slices(evidence, 6)
+    tables = dict(list(evidence.outcome.predictions.groupby("quantity")))
+    alone = len(chosen) == 1 and chosen[0].joined
+    figure, every = panels(4 * len(chosen), 1 if alone else 4, 1.4, (0.55, 0.75))
+    for at, each in enumerate(chosen):
+        discrepancy = study.discrepancy_of(each.state)
+        for axes, quantity in zip(every[4 * at :], QUANTITIES, strict=False):
+            if quantity == "discrepancy" and not (
+                discrepancy.additive and _is_seen(evidence, each)
+            ):
+                axes.set_axis_off()
+                axes.text(0.5, 0.5, "no additive discrepancy", ha="center", color=GREY)
+                continue
+            # Predictions begin with the grid's rows, in order.
+            summary = tables[quantity][["mean", "lower", "upper"]].to_numpy()[each.rows]
+            band(
+                axes,
+                each.x,
+                summary[:, 0],
+                summary[:, 1],
+                summary[:, 2],
+                "mean and 95% interval",
+                each.joined,
+            )
+            if quantity == "discrepancy":
+                axes.axhline(0, color=GREY, linewidth=0.7)
+            elif quantity != "simulator" or not discrepancy.multiplicative:
+                each.draw_data(axes)
+            each.frame(axes, quantity)
+        every[4 * at].set_ylabel(label(each.title, 24), weight="bold")
+    legend(figure)
+    caption = (
+        "Simulator: the mean of χ(θ), before any κ. Discrepancy: δ, on the transformed scale if "
+        "there is one. Field: κχ + δ for the realization behind the data. Observation: the field "
+        f"plus the error of a new measurement.{note}"
+    )
+    return Chart("predictions", "The four predictions", caption, figure)
+
+
+def _is_seen(evidence: Evidence, each: Slice) -> bool:
+    return each.state in evidence.posterior.model.states
+
+
+def residuals(evidence: Evidence) -> Chart:
+    z, states = evidence.fit.standardised, evidence.posterior.model.layout.states
+    figure, (axes,) = panels(1, height=2.2)
+    x, outside = np.arange(len(z)), unreachable(evidence)
+    axes.axhspan(-1.96, 1.96, color=BLUE, alpha=0.12, linewidth=0, label="95% expected")
+    axes.plot(x, z, "o", color=BLUE, markersize=4 if len(z) < 300 else 2, mew=0)
+    if outside.any():
+        axes.plot(x[outside], z[outside], "x", color=RED, label="outside the ensemble's reach")
+    rows = [geometry.rows for geometry in states.values()]
+    reach = max(extreme(len(z)), 1.1 * np.abs(z).max())
+    axes.vlines([own.start - 0.5 for own in rows[1:]], -reach, reach, color=GREY, linewidth=0.5)
+    if len(states) > 1:
+        name_ticks(axes, [(own.start + own.stop - 1) / 2 for own in rows], list(states), 100)
+    axes.set(xlabel="observations, in order", ylabel="residual / sd", ylim=(-reach, reach))
+    legend(figure)
+    caption = (
+        "Every observation less the calibrated simulator, over the sd that error, discrepancy, "
+        "simulator noise and emulator give together. Neighbours move together where δ or the "
+        "noise is correlated."
+    )
+    return Chart("residuals", "Residuals", caption, figure)

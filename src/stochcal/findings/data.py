@@ -1,0 +1,144 @@
+"""Checks of the simulator against the observations."""
+
+import numpy as np
+from scipy import special
+
+from stochcal.arrays import Flags, Floats
+from stochcal.findings.evidence import Evidence
+from stochcal.findings.finding import Finding, listing, quoted
+from stochcal.tables.keys import describe
+from stochcal.transforms import transform_values
+
+_FALSE_ALARM = 1e-3
+# A finite design stops short of its corners.
+_REACH_MARGIN = 0.1
+_MANY_OUTSIDE = 0.05
+# With thousands of observations, a harmless excess of χ² is significant too.
+_EXCESS = 1.3
+_LARGE_DELTA = 0.5
+_LARGE_ERROR = 0.7
+_FEWEST_FOR_A_SPREAD = 8
+
+
+def extreme(count: int) -> float:
+    """The size that none of `count` standard normal values should reach."""
+    return float(-special.ndtri(_FALSE_ALARM / 2 / count))
+
+
+def unreachable(evidence: Evidence) -> Flags:
+    """The observations that no run comes near, given κ, the error and the simulator's noise."""
+    ensemble, model, fit = evidence.outcome.ensemble, evidence.posterior.model, evidence.fit
+    ends = np.array([ensemble.values.min(axis=0), ensemble.values.max(axis=0)])
+    ends = transform_values(evidence.outcome.problem.study, ensemble.grid["state"], ends, "outputs")
+    ends = model.layout.interpolation @ ends.T
+    slack = extreme(len(model.values)) * np.sqrt(fit.error_variance + fit.noise_variance)
+    outside = np.zeros(len(model.values), dtype=bool)
+    for name, state in model.states.items():
+        rows = model.layout.states[name].rows
+        reached = ends[rows, :, None] * evidence.kappa(name) + state.nuisances.discrepancy.mean
+        low, high = reached.min(axis=(1, 2)), reached.max(axis=(1, 2))
+        gap = np.maximum(low - model.values[rows], model.values[rows] - high)
+        outside[rows] = gap > slack[rows] + _REACH_MARGIN * (high - low)
+    return outside
+
+
+def out_of_reach(evidence: Evidence) -> Finding | None:
+    outside = unreachable(evidence)
+    if not outside.any():
+        return None
+    states = {name: outside[rows] for name, rows in _rows(evidence).items() if outside[rows].any()}
+    counts = [f"{own.sum():,} of {len(own):,} in {quoted(name)}" for name, own in states.items()]
+    return Finding(
+        "reach",
+        "warning" if max(own.mean() for own in states.values()) >= _MANY_OUTSIDE else "note",
+        "Some data lie outside the ensemble's reach",
+        "No run comes near these observations, even allowing for κ, the observation error and the "
+        f"simulator's noise: {listing(counts)}. The first is at {_place(evidence, outside)}.",
+        "Check those values and their units. If they are right, widen the priors or mend the "
+        "simulator.",
+        "ensemble",
+    )
+
+
+def poor_fit(evidence: Evidence) -> Finding | None:
+    fit, found = evidence.fit, []
+    if _is_excessive(fit.misfit):
+        found.append(f"χ² is {fit.misfit.sum():,.0f}, where about {len(fit.misfit):,} is expected")
+    for name, rows in _rows(evidence).items():
+        if _is_excessive(squares := fit.error[rows] ** 2 / fit.error_variance[rows]):
+            found.append(
+                f"{quoted(name)} is missed by {np.sqrt(squares.mean()):.1f} times its error"
+            )
+    sizes = np.abs(fit.standardised)
+    if sizes.max() > extreme(len(sizes)):
+        found.append(f"the worst residual is {sizes.max():.1f} sd, at {_place(evidence, sizes)}")
+    if not found:
+        return None
+    return Finding(
+        "fit",
+        "warning",
+        "The calibrated model fits poorly",
+        f"The residuals are larger than the model allows: {listing(found)}. The estimates may be "
+        "biased, and their intervals too narrow.",
+        "Look for outliers and check the stated errors. If the simulator is at fault, give the "
+        "state a `discrepancy`; if errors grow with the value, a `transform`.",
+        "residuals",
+    )
+
+
+def large_error(evidence: Evidence) -> Finding | None:
+    """An estimated error grows until anything fits, so χ² cannot show this."""
+    model, found = evidence.posterior.model, []
+    for name, rows in _rows(evidence).items():
+        values, error = model.values[rows], np.sqrt(evidence.fit.error_variance[rows].mean())
+        judged = model.states[name].nuisances.error and len(values) >= _FEWEST_FOR_A_SPREAD
+        # Repeated measurements of one output vary by their error alone.
+        varies = len(np.unique(model.layout.nearest[rows])) >= _FEWEST_FOR_A_SPREAD
+        if judged and varies and error > _LARGE_ERROR * values.std() > 0:
+            found.append(f"{error:.3g} against {values.std():.3g} for {quoted(name)}")
+    if not found:
+        return None
+    return Finding(
+        "error",
+        "warning",
+        "Much of the data is put down to error",
+        f"The error's sd is large beside the sd of the data themselves: {listing(found)}.",
+        "If the measurements are better than that, the simulator does not follow them: check "
+        "units and priors, and give the observations their `sd`.",
+        "predictions",
+    )
+
+
+def large_discrepancy(evidence: Evidence) -> Finding | None:
+    model, fit, found = evidence.posterior.model, evidence.fit, []
+    for name, rows in _rows(evidence).items():
+        size, values = np.sqrt(np.mean(fit.delta[rows] ** 2)), model.values[rows]
+        error = np.sqrt(fit.error_variance[rows].mean())
+        if size > max(_LARGE_DELTA * values.std(), 2 * error):
+            found.append(f"{size:.3g} against {values.std():.3g} for {quoted(name)}")
+    if not found:
+        return None
+    return Finding(
+        "discrepancy",
+        "warning",
+        "The discrepancy carries the fit",
+        f"The root mean square of δ is large beside the sd of the data: {listing(found)}. "
+        "Predictions follow the data because of δ, and will not hold away from them.",
+        "Read the shape of δ for what the simulator lacks, and check units and priors. Until then, "
+        "the parameters depend on the prior of δ and may not have their physical meaning.",
+        "predictions",
+    )
+
+
+def _is_excessive(squares: Floats) -> bool:
+    limit = special.chdtri(len(squares), _FALSE_ALARM)
+    return bool(squares.sum() > max(limit, _EXCESS * len(squares)))
+
+
+def _rows(evidence: Evidence) -> dict[str, slice]:
+    return {name: own.rows for name, own in evidence.posterior.model.layout.states.items()}
+
+
+def _place(evidence: Evidence, score: Floats | Flags) -> str:
+    points = evidence.posterior.model.points
+    return describe(points[evidence.outcome.ensemble.grid.columns], score.argmax())

@@ -1,0 +1,106 @@
+"""Checks on the runs that failed."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from stochcal.ensemble import Ensemble
+from stochcal.findings.evidence import Evidence, spread
+from stochcal.findings.finding import Finding, counted, listing, quoted
+
+_MANY_FAILED = 0.1
+# Draws moved by one posterior sd cross a boundary this often when it is 2.3 sd from the centre.
+_TOUCHING = 0.05
+_PATTERN = 3.0
+_FOLDERS = re.compile(r"""(?<![^\s'"(=])/(?:[^/\s'"]+(?: [^/\s'"]+)?/)+(?=[^/\s])""")
+
+
+def without_folders(text: str) -> str:
+    """Absolute paths cut to their file names, since a report is sent to others."""
+    return _FOLDERS.sub("", text)
+
+
+def failed_at(ensemble: Ensemble) -> pd.DataFrame:
+    """The distinct settings with a failed run."""
+    rows = [failure.parameters for failure in ensemble.failures]
+    return pd.DataFrame(rows, columns=ensemble.settings.columns).drop_duplicates()
+
+
+def leanings(ensemble: Ensemble) -> pd.Series:
+    """Per parameter, strongest first: a rank-sum z, positive if failures lie at high values."""
+    failed = failed_at(ensemble)
+    ranks = pd.concat([failed, ensemble.settings]).drop_duplicates().rank()
+    count, total = len(failed), len(ranks)
+    sd = np.sqrt(max(total - count, 1) * (total + 1) / (12 * count))
+    z = (ranks.iloc[:count].mean() - (total + 1) / 2) / sd
+    return z.sort_values(key=abs, ascending=False)
+
+
+def failed_runs(evidence: Evidence) -> Finding | None:
+    ensemble = evidence.outcome.ensemble
+    if not ensemble.failures:
+        return None
+    count = len(ensemble.failures)
+    total = count + len(ensemble.values)
+    return Finding(
+        "failures",
+        "warning" if count > _MANY_FAILED * total else "note",
+        f"{count:,} of {total:,} runs failed",
+        f"{_where(ensemble)} Causes: {_why(ensemble)}.",
+        "The emulator uses the finished runs alone. Mend the cause and retry them, raise `timeout` "
+        "for slow runs, or rule out impossible settings with a `constraint`.",
+        "failures",
+    )
+
+
+def _where(ensemble: Ensemble) -> str:
+    failed = failed_at(ensemble)
+    places = [
+        f"{'high' if z > 0 else 'low'} {quoted(name)} "
+        f"({failed[name].min():.3g} to {failed[name].max():.3g})"
+        for name, z in leanings(ensemble).items()
+        if abs(z) > _PATTERN
+    ]
+    if len(failed) == 1:
+        values = [f"{quoted(name)} = {value:.4g}" for name, value in failed.iloc[0].items()]
+        return f"The setting was {listing(values, ', ')}."
+    pattern = f"mostly at {listing(places, ' and ')}" if places else "with no clear trend in θ"
+    return f"They are at {counted(len(failed), 'setting')}, {pattern}."
+
+
+def _why(ensemble: Ensemble) -> str:
+    """Messages that differ in their numbers alone are one cause."""
+    messages = [
+        f"{each.kind}, {quoted(without_folders(each.message)[:300])}" for each in ensemble.failures
+    ]
+    causes = [re.sub(r"-?\d[\d.e+-]*", "#", message) for message in messages]
+    common = Counter(causes).most_common()
+    return listing([f"{count:,} × {messages[causes.index(c)]}" for c, count in common], most=4)
+
+
+def failure_region(evidence: Evidence) -> Finding | None:
+    problem = evidence.outcome.problem
+    if not evidence.outcome.ensemble.failures:
+        return None
+    z = problem.space.to_normal(evidence.theta[spread(len(evidence.theta), 600)])
+    steps = problem.random("findings").permutation(z) - z.mean(axis=0)
+    around = problem.space.from_normal(z + steps)
+    around = around[problem.space.allows(around)]
+    served = sum(
+        len({member for part in evidence.posterior.parts(batch) for member in part.members})
+        for batch in np.array_split(around, 10)
+    )
+    if served >= (1 - _TOUCHING) * len(around):
+        return None
+    return Finding(
+        "failure region",
+        "warning",
+        "A region where the simulator fails touches the posterior",
+        f"The posterior is set to zero where runs keep failing, and {1 - served / len(around):.0%} "
+        "of the draws land there when moved by about one posterior sd. That cuts the intervals.",
+        "If the failures are numerical, mend them and rerun. If those settings are impossible, "
+        "state the exact boundary as a `constraint`.",
+        "failures",
+    )

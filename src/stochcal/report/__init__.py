@@ -1,0 +1,88 @@
+"""A study's report, and one page over several studies."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from stochcal.errors import StudyError
+from stochcal.figures.charts import read_index, write_json
+from stochcal.findings import Finding, findings
+from stochcal.findings.emulator import more_runs
+from stochcal.findings.finding import counted
+from stochcal.outcome import Outcome
+from stochcal.report.page import embedded, render
+from stochcal.report.record import model_tables, provenance
+from stochcal.report.sections import read_sections, write_section
+from stochcal.report.tables import estimates
+from stochcal.storage import FORMAT_VERSION, check_version
+
+__all__ = ["overview", "report", "write_section"]
+
+VERDICT = "verdict.json"
+_MAIN_FIGURE = "predictions.png"
+
+
+def report(outcome: Outcome, figures_folder: Path, path: Path, timings: dict[str, float]) -> None:
+    """Write the page, with the sections in `analyses/` beside it, and `verdict.json`."""
+    problem, index = outcome.problem, read_index(figures_folder)
+    model, found = problem.observation_model(outcome.ensemble.grid), findings(outcome)
+    main = next(entry for entry in index if entry["file"] == _MAIN_FIGURE)
+    study = {
+        "format_version": FORMAT_VERSION,
+        "title": problem.study.title or problem.study.name,
+        "name": problem.study.name,
+        "synthetic": problem.truth is not None,
+        **_verdict(found),
+        "findings": [asdict(finding) for finding in found],
+        "more_runs": more_runs(outcome),
+        "estimates": asdict(estimates(outcome, problem.space.names, "Calibration parameters")),
+        "figure": main | {"file": _relative(figures_folder / _MAIN_FIGURE, path.parent)},
+        "report": path.name,
+    }
+    nuisances = list(model.priors)
+    render(
+        "report.html",
+        path,
+        study=study,
+        nuisances=nuisances and estimates(outcome, nuisances, "κ, discrepancy and error"),
+        figures=[embedded(entry, figures_folder) for entry in index],
+        sections=read_sections(path.parent),
+        model=model_tables(outcome, model),
+        provenance=provenance(outcome, timings),
+    )
+    write_json(study, path.with_name(VERDICT))
+
+
+def _verdict(found: list[Finding]) -> dict[str, str]:
+    levels = [finding.level for finding in found]
+    if "failure" in levels:
+        return {"status": "failure", "verdict": "Not converged: do not use these estimates."}
+    if count := levels.count("warning"):
+        verdict = f"Converged, with {counted(count, 'warning')} to read before using the estimates."
+        return {"status": "warning", "verdict": verdict}
+    return {"status": "passed", "verdict": "Converged, and no check raised a warning."}
+
+
+def overview(folders: Sequence[Path], path: Path) -> None:
+    """One page over the studies whose results are in `folders`, with a link to each report."""
+    render("overview.html", path, studies=[_summary(folder, path.parent) for folder in folders])
+
+
+def _summary(folder: Path, origin: Path) -> dict[str, Any]:
+    file = folder / VERDICT
+    if not file.is_file():
+        raise StudyError(f"{folder} has no {VERDICT}: run that study as far as its report")
+    study = json.loads(file.read_bytes())
+    check_version(study["format_version"], file)
+    return study | {
+        "figure": embedded(study["figure"], folder),
+        "link": _relative(folder / study["report"], origin),
+        "sections": read_sections(folder),
+    }
+
+
+def _relative(path: Path, origin: Path) -> str:
+    return Path(os.path.relpath(path, origin)).as_posix()

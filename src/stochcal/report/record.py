@@ -1,0 +1,129 @@
+"""The model as it was run, and where the result came from."""
+
+import hashlib
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+from stochcal.findings.runs import without_folders
+from stochcal.likelihood.nuisance import Nuisance
+from stochcal.likelihood.observation import ObservationModel
+from stochcal.outcome import Outcome
+from stochcal.report.tables import Table, significant
+from stochcal.study.base import Section
+from stochcal.study.functions import UserFunction
+from stochcal.study.model import Study
+from stochcal.study.priors import Prior
+
+_PACKAGES = ("stochcal", "numpy", "scipy", "pandas", "numba", "emcee", "matplotlib", "snakemake")
+
+
+def describe_prior(prior: Prior | float) -> str:
+    if isinstance(prior, int | float):
+        return f"fixed at {prior:.6g}"
+    keys = prior.model_dump(exclude_defaults=True, exclude={"prior", "low", "high", "log"})
+    shape = ", ".join(f"{key} {value:.6g}" for key, value in keys.items())
+    ends = (("from", prior.low), ("up to", prior.high))
+    bounds = [f"{word} {end:.6g}" for word, end in ends if end is not None]
+    return " ".join([f"{prior.prior}({shape})" if shape else prior.prior, *bounds])
+
+
+def model_tables(outcome: Outcome, model: ObservationModel) -> list[Table]:
+    study = outcome.problem.study
+    keys = ("simulator", "observations", "method", "constraint", "predict")
+    settings = [[key, _setting(getattr(study, key))] for key in keys if getattr(study, key)]
+    priors = [
+        [name, describe_prior(prior), "log" if prior.on_log_scale else "linear"]
+        for name, prior in outcome.problem.space.priors.items()
+    ]
+    states = [_state(study, model, state) for state in outcome.ensemble.grid["state"].unique()]
+    nuisances = [
+        [each.name, describe_prior(each.setting)]
+        for state in model.states
+        for each in _nuisances(model, state)
+    ]
+    return [
+        Table("Study", ["Key", "Setting"], settings),
+        Table("Priors of the parameters", ["Parameter", "Prior", "Design scale"], priors),
+        Table("States", ["State", "Observations", "Transform", "Discrepancy", "Error"], states),
+        Table(
+            "Priors of κ, δ and the errors, defaults included", ["Parameter", "Prior"], nuisances
+        ),
+    ]
+
+
+def _setting(value: object) -> str:
+    match value:
+        case Path():
+            return value.name
+        case UserFunction():
+            return f"{value.file.name}:{value.name}" if value.file else value.name
+        case Section():
+            fields = type(value).model_fields
+            given = {
+                key: "a table in memory" if key == "frame" else item
+                for key, item in value
+                if item is not None and (key in value.model_fields_set or isinstance(item, str))
+                if key != "encoding" and key in fields
+            }
+            return _setting(given)
+        case dict():
+            return "{" + ", ".join(f"{key}: {_setting(item)}" for key, item in value.items()) + "}"
+        case tuple() | list():
+            return "[" + ", ".join(map(_setting, value)) + "]"
+    return without_folders(str(value))
+
+
+def _state(study: Study, model: ObservationModel, name: str) -> list[str]:
+    if name not in model.states:
+        return [name, "0", study.transform_of(name), "–", "–"]
+    state, discrepancy = model.states[name], study.discrepancy_of(name)
+    terms = ["factor κ"] if discrepancy.multiplicative else []
+    if discrepancy.additive:
+        terms.append(f"δ with {discrepancy.correlation} correlation and mean {discrepancy.mean:g}")
+    error = "from the error model below" if state.nuisances.error else "sd given with the data"
+    count = f"{len(state.sd):,}"
+    return [name, count, study.transform_of(name), " and ".join(terms) or "none", error]
+
+
+def _nuisances(model: ObservationModel, state: str) -> list[Nuisance]:
+    own = model.states[state].nuisances
+    kappa = own.kappa if own.discrepancy.multiplicative else None
+    return [each for each in (kappa, own.error, own.delta, *own.lengths) if each]
+
+
+def provenance(outcome: Outcome, timings: dict[str, float]) -> list[Table]:
+    study, ensemble = outcome.problem.study, outcome.ensemble
+    fewest, most = ensemble.replicates.min(), ensemble.replicates.max()
+    counts = {
+        "Seed": str(study.seed),
+        "Waves": str(max(len(outcome.waves), 1)),
+        "Settings with a finished run": f"{len(ensemble.settings):,}",
+        "Runs per setting": str(most) if fewest == most else f"{fewest} to {most}",
+        "Finished runs": f"{len(ensemble.values):,}",
+        "Failed runs": f"{len(ensemble.failures):,}",
+        "Outputs per run": f"{len(ensemble.grid):,}",
+        "Observations": f"{len(outcome.problem.observations):,}",
+        "Chains × draws": "{:,} × {:,}".format(*outcome.draws.values.shape),
+        "ESS required": f"{study.sampler.ess:,}",
+    }
+    times = [[stage, significant(seconds, 3)] for stage, seconds in timings.items()]
+    versions = [["Python", platform.python_version()], *([p, version(p)] for p in _PACKAGES)]
+    return [
+        Table("Runs and draws", ["Item", "Value"], [list(item) for item in counts.items()], True),
+        Table("Time per stage", ["Stage", "Seconds"], times, True),
+        Table("Versions", ["Software", "Version"], versions, True),
+        Table("Input files", ["File", "SHA-256"], [[f.name, _digest(f)] for f in _inputs(study)]),
+    ]
+
+
+def _inputs(study: Study) -> list[Path]:
+    sources = (study.observations, study.simulator, study.constraint, study.predict)
+    files = [file for source in sources if source for file in source.input_files()]
+    files += [study.truth_file] if study.truth_file else []
+    return [file for file in dict.fromkeys(files) if file.is_file()]
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
