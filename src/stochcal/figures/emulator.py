@@ -31,7 +31,9 @@ def basis(evidence: Evidence) -> Chart | None:
     for axes, each in zip(places, chosen, strict=True):
         for at, vector in enumerate(leading[each.rows].T):
             mark = "-" if each.joined else "o"
-            axes.plot(each.x, vector, mark, color=COLOURS[at], label=f"component {at + 1}")
+            axes.plot(
+                each.x, vector, mark, color=COLOURS[at], zorder=6 - at, label=f"component {at + 1}"
+            )
         each.frame(axes)
     legend(figure)
     caption = (

@@ -1,5 +1,7 @@
 """Figures on the simulator's grid: the ensemble, the predictions and the residuals."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -65,45 +67,32 @@ def _leave_out_wild_runs(axes: Axes, values: Floats, observed: pd.Series) -> Non
 def predictions(evidence: Evidence) -> Chart:
     study, (chosen, note) = evidence.outcome.problem.study, slices(evidence, 6)
     tables = dict(list(evidence.outcome.predictions.groupby("quantity")))
+    states = evidence.posterior.model.states
+    additive = any(each.state in states and states[each.state].nuisances.delta for each in chosen)
+    quantities = [name for name in QUANTITIES if additive or name != "discrepancy"]
     alone = len(chosen) == 1 and chosen[0].joined
-    figure, every = panels(4 * len(chosen), 1 if alone else 4, 1.4, (0.55, 0.75))
-    for at, each in enumerate(chosen):
-        discrepancy = study.discrepancy_of(each.state)
-        for axes, quantity in zip(every[4 * at :], QUANTITIES, strict=False):
-            if quantity == "discrepancy" and not (
-                discrepancy.additive and _is_seen(evidence, each)
-            ):
-                axes.set_axis_off()
-                axes.text(0.5, 0.5, "no additive discrepancy", ha="center", color=GREY)
-                continue
-            # Predictions begin with the grid's rows, in order.
-            summary = tables[quantity][["mean", "lower", "upper"]].to_numpy()[each.rows]
-            band(
-                axes,
-                each.x,
-                summary[:, 0],
-                summary[:, 1],
-                summary[:, 2],
-                "mean and 95% interval",
-                each.joined,
-            )
-            if quantity == "discrepancy":
-                axes.axhline(0, color=GREY, linewidth=0.7)
-            elif quantity != "simulator" or not discrepancy.multiplicative:
-                each.draw_data(axes)
-            each.frame(axes, quantity)
-        every[4 * at].set_ylabel(label(each.title, 24), weight="bold")
-    legend(figure)
-    caption = (
-        "Simulator: the mean of χ(θ), before any κ. Discrepancy: δ, on the transformed scale if "
-        "there is one. Field: κχ + δ for the realization behind the data. Observation: the field "
-        f"plus the error of a new measurement.{note}"
+    figure, places = panels(
+        len(quantities) * len(chosen), 1 if alone else len(quantities), 1.5, (0.55, 0.75)
     )
-    return Chart("predictions", "The four predictions", caption, figure)
-
-
-def _is_seen(evidence: Evidence, each: Slice) -> bool:
-    return each.state in evidence.posterior.model.states
+    for axes, (each, quantity) in zip(places, product(chosen, quantities), strict=True):
+        # Predictions begin with the grid's rows, in order.
+        mean, lower, upper = tables[quantity][["mean", "lower", "upper"]].to_numpy()[each.rows].T
+        band(axes, each.x, mean, lower, upper, "mean and 95% interval", each.joined)
+        if quantity == "discrepancy":
+            axes.axhline(0, color=GREY, linewidth=0.7)
+        elif quantity != "simulator" or not study.discrepancy_of(each.state).multiplicative:
+            each.draw_data(axes)
+        each.frame(axes, quantity)
+        if alone or quantity == "simulator":
+            axes.set_ylabel(label(each.title, 24), weight="bold")
+    legend(figure)
+    delta = "δ, on the transformed scale if there is one" if additive else "zero here, so not drawn"
+    caption = (
+        f"Simulator: the mean of χ(θ), before any κ. Discrepancy: {delta}. Field: κχ + δ for the "
+        "realization behind the data. Observation: the field plus the error of a new "
+        f"measurement.{note}"
+    )
+    return Chart("predictions", "Predictions", caption, figure)
 
 
 def residuals(evidence: Evidence) -> Chart:

@@ -9,7 +9,6 @@ from stochcal.figures.charts import Chart
 from stochcal.figures.style import (
     BLUE,
     INK,
-    ORANGE,
     RED,
     add_axes,
     grid,
@@ -79,12 +78,12 @@ def _density(axes: Axes, evidence: Evidence, name: str) -> None:
         axes.locator_params("x", nbins=3)
     axes.stairs(mass, edges, fill=True, color=BLUE, alpha=0.6, label="posterior")
     middles = (edges[1:] + edges[:-1]) / 2
-    axes.plot(middles, np.diff(prior.cdf(edges)), color=ORANGE, linewidth=1.6, label="prior")
+    axes.plot(middles, np.diff(prior.cdf(edges)), color=INK, linewidth=1.2, label="prior")
     for bound in prior.prior.support:
         if np.isclose(bound, edges[[0, -1]], rtol=1e-12, atol=0).any():
             axes.axvline(bound, color=INK, linestyle=":", linewidth=1)
     if (truth := truth_of(evidence, name)) is not None:
-        axes.axvline(truth, color=RED, label="truth")
+        axes.axvline(truth, color=RED, linewidth=1.6, label="truth")
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
 

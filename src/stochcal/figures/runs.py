@@ -52,8 +52,8 @@ def failures(evidence: Evidence) -> Chart | None:
         return None
     names = [name for name in leanings(ensemble).index if name in every][:3]
     layers = (
-        (evidence.draws.iloc[spread(len(evidence.draws), 500)], ".", BLUE, 0.25, "posterior"),
         (ensemble.settings, "o", GREY, 0.9, "finished"),
+        (evidence.draws.iloc[spread(len(evidence.draws), 500)], ".", BLUE, 0.25, "posterior"),
         (failed_at(ensemble), "x", RED, 1, "failed"),
     )
     views = list(combinations(names, 2)) or [(names[0], None)]

@@ -53,7 +53,7 @@ class Slice:
         x, value, sd = (self.observed[name].to_numpy() for name in ("x", "value", "sd"))
         if few := len(x) <= 100:
             axes.vlines(x, value - 1.96 * sd, value + 1.96 * sd, color=INK, linewidth=0.7)
-        axes.plot(x, value, "o", color=INK, markersize=3 if few else 1.5, mew=0, label="observed")
+        axes.plot(x, value, "o", color=INK, markersize=3 if few else 1.2, mew=0, label="observed")
 
 
 def slices(evidence: Evidence, most: int) -> tuple[list[Slice], str]:
@@ -67,7 +67,8 @@ def slices(evidence: Evidence, most: int) -> tuple[list[Slice], str]:
     ]
     turns = [cut for cut in chain.from_iterable(zip_longest(*by_state)) if cut]
     chosen = islice(sorted(turns, key=lambda cut: not seen[cut[0]].any()), most)
-    made = [_slice(grid, located, *cut) for cut in sorted(chosen, key=lambda cut: cut[0][0])]
+    in_order = sorted(chosen, key=lambda cut: (not seen[cut[0]].any(), cut[0][0]))
+    made = [_slice(grid, located, *cut) for cut in in_order]
     note = f" Shown: {most} of {len(turns):,} series, observed first." if len(turns) > most else ""
     if len(grids.axes(grid)) > 1:
         note += " An observation between series is drawn on the nearest."
@@ -98,7 +99,7 @@ def _slice(
         names = [", ".join(map(_word, row)) for row in cells]
         observed = points[["value", "sd"]].assign(x=np.searchsorted(rows, located.nearest[inside]))
         return Slice(state, "".join(title), rows[kept], kept, ", ".join(keys), names, observed)
-    title += [f"{key} {_word(grid[key].iloc[rows[0]])}" for key in keys]
+    title += [f"{key} = {_word(grid[key].iloc[rows[0]])}" for key in keys]
     x = grid[axis].to_numpy()[rows[kept]]
     observed = points[["value", "sd"]].assign(x=points[axis])
     return Slice(state, ", ".join(title), rows[kept], x, axis, None, observed)

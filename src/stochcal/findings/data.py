@@ -15,6 +15,8 @@ _REACH_MARGIN = 0.1
 _MANY_OUTSIDE = 0.05
 # With thousands of observations, a harmless excess of χ² is significant too.
 _EXCESS = 1.3
+# Real errors have longer tails than normal ones, so a lone outlier must be gross to be a warning.
+_GROSS = 1.5
 _LARGE_DELTA = 0.5
 _LARGE_ERROR = 0.7
 _FEWEST_FOR_A_SPREAD = 8
@@ -70,14 +72,15 @@ def poor_fit(evidence: Evidence) -> Finding | None:
                 f"{quoted(name)} is missed by {np.sqrt(squares.mean()):.1f} times its error"
             )
     sizes = np.abs(fit.standardised)
+    grave = bool(found) or sizes.max() > _GROSS * extreme(len(sizes))
     if sizes.max() > extreme(len(sizes)):
         found.append(f"the worst residual is {sizes.max():.1f} sd, at {_place(evidence, sizes)}")
     if not found:
         return None
     return Finding(
         "fit",
-        "warning",
-        "The calibrated model fits poorly",
+        "warning" if grave else "note",
+        "The calibrated model fits poorly" if grave else "An observation lies far from the fit",
         f"The residuals are larger than the model allows: {listing(found)}. The estimates may be "
         "biased, and their intervals too narrow.",
         "Look for outliers and check the stated errors. If the simulator is at fault, give the "

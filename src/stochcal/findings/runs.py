@@ -14,7 +14,8 @@ _MANY_FAILED = 0.1
 # Draws moved by one posterior sd cross a boundary this often when it is 2.3 sd from the centre.
 _TOUCHING = 0.05
 _PATTERN = 3.0
-_FOLDERS = re.compile(r"""(?<![^\s'"(=])/(?:[^/\s'"]+(?: [^/\s'"]+)?/)+(?=[^/\s])""")
+# Only within quotes can a space be told to belong to a path.
+_FOLDERS = re.compile(r"""(?<=['"])/[^'"\n]+/(?=[^/\s'"])|(?<![^\s(=])/(?:[^/\s]+/)+(?=[^/\s])""")
 
 
 def without_folders(text: str) -> str:

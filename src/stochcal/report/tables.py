@@ -27,8 +27,9 @@ def rounded(value: float, sd: float) -> str:
     """To the place of the sd's second digit, and to two digits at least."""
     if not (value and sd > 0 and math.isfinite(value + sd)):
         return f"{value:.6g}"
-    extra = math.floor(math.log10(abs(value))) - math.floor(math.log10(sd))
-    return significant(value, min(max(extra + 2, 2), 16))
+    place = math.floor(math.log10(sd)) - 1
+    leading = math.floor(math.log10(abs(round(value, -place) or value)))
+    return significant(value, min(max(leading - place + 1, 2), 16))
 
 
 def estimates(outcome: Outcome, names: list[str], title: str) -> Table:
