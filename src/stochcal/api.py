@@ -1,35 +1,194 @@
 """The workflow's stages as one call, for notebooks and scripts."""
 
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from stochcal.design import design
+from stochcal import storage
+from stochcal.check import check_inputs
+from stochcal.digest import file_digest
 from stochcal.ensemble import Ensemble
+from stochcal.errors import StudyError
+from stochcal.matrices import with_tables
+from stochcal.pipeline import stages
+from stochcal.pipeline.campaign import Campaign
+from stochcal.pipeline.folder import taken_over
+from stochcal.pipeline.results import Results
+from stochcal.pipeline.snapshot import Snapshot
+from stochcal.pipeline.threads import one_thread
 from stochcal.problem import Problem
-from stochcal.simulate import count_replicates, gather, simulate
+from stochcal.study.load import build_study, load_study
+from stochcal.tables.read import tidy
+
+_WRITTEN = ("*.nc", "summary.csv", "predictions.csv", "converged.txt", "report.html")
+_WRITTEN_BELOW = ("figures/*", "logs/*.seconds")
+
+
+class Result:
+    """A calibrated study."""
+
+    def __init__(self, results: Results) -> None:
+        self._results, self.problem = results, results.problem
+        self._surrogate, self._draws = results.surrogate, results.draws
+        self.summary: pd.DataFrame = results.summary
+        """A row per parameter, as in summary.csv."""
+        self.draws: pd.DataFrame = self._draws.table()
+        """A row per draw, chain after chain, and a column per parameter."""
+
+    def __repr__(self) -> str:
+        return f"{self.problem.study.name}\n{self.summary.to_string(index=False)}"
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """The four predictions on the simulator's grid, as in predictions.csv."""
+        self._run_if_missing("predictions.nc", stages.predict)
+        return self._results.predictions
+
+    @property
+    def ensemble(self) -> Ensemble:
+        """The simulator's runs."""
+        return self._results.ensemble
+
+    def predict(self, points: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
+        """The four predictions at these coordinates; for every state, unless `state` is given."""
+        from stochcal.predict import predict
+
+        with one_thread():
+            return predict(self.problem, self._surrogate, self._draws, _table(points, "points"))
+
+    def simulator_at(
+        self,
+        parameters: pd.DataFrame | Mapping[str, Any],
+        points: pd.DataFrame | Mapping[str, Any] | None = None,
+    ) -> pd.DataFrame:
+        """The emulator's mean and sd at these parameters: at `points`, or on the whole grid."""
+        from stochcal.predict import simulator_at
+
+        where = None if points is None else _table(points, "points")
+        return simulator_at(self.problem, self._surrogate, _frame(parameters), where)
+
+    def write(self, folder: Path | str) -> Path:
+        """Write the workflow's result files into `folder`, and return the report's path."""
+        source, folder = self._results.folder, Path(folder)
+        self._run_if_missing("predictions.nc", stages.predict)
+        self._run_if_missing("report.html", stages.figures, stages.report)
+        if folder.resolve() != source.resolve():
+            with taken_over(folder):
+                _copy(source, folder)
+        return folder / "report.html"
+
+    def _run_if_missing(self, name: str, *needed: Callable[[Results], None]) -> None:
+        if not (self._results.folder / name).exists():
+            _run_stages(self._results, *needed)
+
+
+class NotConverged(StudyError):
+    """The sampler reached its limit. `result` holds the draws, for inspection."""
+
+    def __init__(self, message: str, result: Result) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+def run(
+    study: Path | str | None = None,
+    /,
+    *,
+    results: Path | str | None = None,
+    cores: int = 1,
+    name: str = "study",
+    grid: Any = None,
+    sd: Any = None,
+    **keys: Any,
+) -> Result:
+    """Calibrate a study file, or the study with these keys. The draws are the workflow's.
+
+    In `keys`, a callable may stand for FILE:FUNCTION, a DataFrame for a table, and
+    `(design, outputs)` for an ensemble. Plain arrays hold an output per row of `grid`, and `sd` is
+    the observations' error. With `results`, the runs are kept and every file is written, in
+    `results/NAME`; without it nothing outlives the result.
+    """
+    if study is None:
+        problem = Problem(build_study(with_tables(keys, grid, sd), name=name))
+    elif keys or grid is not None or sd is not None:
+        raise StudyError("give a study file or a study's keys, not both")
+    else:
+        problem = Problem(load_study(study))
+    check_inputs(problem)
+    if results is None:
+        work = _temporary(problem, cores)
+        _calibrate(work)
+        return Result(work)
+    work = Results(Path(results).absolute() / problem.study.name, problem, cores)
+    with taken_over(work.folder):
+        _calibrate(work)
+        _run_stages(work, stages.predict, stages.figures, stages.report)
+        return Result(_private_copy(work.folder, problem))
+
+
+def load(folder: Path | str) -> Result:
+    """The result in a study's results folder. It needs none of the study's own files."""
+    folder = Path(folder)
+    if not (folder / "study.nc").is_file():
+        raise StudyError(f"{folder} holds no calibrated study: name the folder with summary.csv")
+    snapshot = storage.load(Snapshot, folder / "study.nc")
+    emulator = folder / "emulator.nc"
+    if not emulator.is_file() or file_digest(emulator) != snapshot.emulator:
+        raise StudyError(f"the draws in {folder} are not from its emulator: run the study again")
+    return Result(_private_copy(folder, snapshot.problem()))
 
 
 def make_ensemble(problem: Problem, store: Path | None = None, cores: int = 1) -> Ensemble:
-    if problem.given_ensemble:
-        return problem.given_ensemble
-    study, tried, ensemble, waves = problem.study, None, None, []
-    replicates = study.design.replicates
-    for count in study.design.wave_sizes(len(problem.space.names)):
-        settings = design(problem, count, tried, ensemble).settings
-        replicates = replicates or count_replicates(
-            study.simulator, settings, seed=study.seed, store=store
-        )
-        waves.append(
-            simulate(
-                study.simulator,
-                settings,
-                seed=study.seed,
-                replicates=replicates,
-                store=store,
-                cores=cores,
-            )
-        )
-        tried = pd.concat([tried, settings])
-        ensemble = gather(waves, problem.observations, study.coordinates)
-    return ensemble
+    """All of a study's waves. With a `store`, their settings and runs are kept there."""
+    return Campaign(problem, store, cores).ensemble()
+
+
+def _calibrate(work: Results) -> None:
+    _run_stages(work, stages.gather, stages.basis, stages.emulate, stages.calibrate)
+    del work.campaign  # It holds every run's raw table.
+    try:
+        stages.converge(work)
+    except StudyError as error:
+        raise NotConverged(str(error), Result(_private_copy(work.folder, work.problem))) from None
+
+
+def _run_stages(work: Results, *chosen: Callable[[Results], None]) -> None:
+    for stage in chosen:
+        with work.timed(stage.__name__):
+            stage(work)
+
+
+def _temporary(problem: Problem, cores: int = 1) -> Results:
+    work = Results(Path(tempfile.mkdtemp(prefix="stochcal-")), problem, cores, keeps_runs=False)
+    weakref.finalize(work, shutil.rmtree, work.folder, ignore_errors=True)
+    return work
+
+
+def _private_copy(folder: Path, problem: Problem) -> Results:
+    """A result reads its files when asked, and a later run into `folder` must not change it."""
+    work = _temporary(problem)
+    _copy(folder, work.folder)
+    return work
+
+
+def _copy(source: Path, target: Path) -> None:
+    for pattern in (*_WRITTEN_BELOW, *_WRITTEN):
+        for file in source.glob(pattern):
+            with storage.atomic(target / file.relative_to(source)) as part:
+                shutil.copy2(file, part)
+
+
+def _frame(given: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
+    if isinstance(given, pd.DataFrame):
+        return given
+    single = all(pd.api.types.is_scalar(value) for value in given.values())
+    return pd.DataFrame([given] if single else given)
+
+
+def _table(given: pd.DataFrame | Mapping[str, Any], name: str) -> pd.DataFrame:
+    return tidy(_frame(given), name).reset_index(drop=True)

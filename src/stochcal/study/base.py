@@ -24,9 +24,14 @@ def study_folder(info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", ".")).absolute()
 
 
+def is_stored(info: ValidationInfo) -> bool:
+    """Whether this is a finished study's record of itself, whose files may since have gone."""
+    return bool((info.context or {}).get("stored"))
+
+
 def _existing_file(path: Path, info: ValidationInfo) -> Path:
     resolved = study_folder(info) / path.expanduser()
-    if not resolved.exists():
+    if not (is_stored(info) or resolved.exists()):
         raise ValueError(f"{resolved} does not exist")
     return resolved
 

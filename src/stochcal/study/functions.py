@@ -14,7 +14,7 @@ from typing import Any
 from pydantic_core import core_schema
 
 from stochcal.errors import StudyError
-from stochcal.study.base import study_folder
+from stochcal.study.base import is_stored, study_folder
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class UserFunction:
         if not (path and name.isidentifier()):
             raise ValueError(f"write FILE:FUNCTION, such as model.py:simulate, not {value!r}")
         file = study_folder(info) / Path(path).expanduser()
-        if not file.is_file():
+        if not (is_stored(info) or file.is_file()):
             raise ValueError(f"{file} does not exist")
         return cls(name, file)
 

@@ -1,0 +1,33 @@
+# `make` runs the paper's studies. Paths stay relative, so the folder's name may have spaces.
+PYTHON ?= python3
+CORES ?= 2
+RUN = .venv/bin/python -m
+READY = .venv/.installed
+
+.PHONY: studies env test lint pins
+
+studies: $(READY)
+	$(RUN) snakemake --cores $(CORES)
+
+env: $(READY)
+
+test: $(READY)
+	$(RUN) pytest --numprocesses $(CORES)
+
+lint: $(READY)
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+	.venv/bin/snakefmt --check Snakefile workflow
+	$(RUN) snakemake --lint
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(RUN) pip install --quiet --disable-pip-version-check --requirement requirements.txt
+	$(RUN) pip install --quiet --disable-pip-version-check --no-deps --editable .
+	touch $@
+
+# Needs uv. Add `--upgrade` to move past the present pins.
+pins:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --quiet \
+		--no-annotate --custom-compile-command "make pins" --output-file requirements.txt

@@ -1,0 +1,10 @@
+# Run `conda env create` in this folder. Snakemake is not on conda-forge, so pip brings the pins.
+name: stochcal
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.12
+  - make
+  - pip
+  - pip:
+      - -r requirements.txt
+      - -e .

@@ -1,0 +1,6 @@
+"""Sample the posterior."""
+
+from stochcal.pipeline import stages
+from stochcal.pipeline.job import run_stage
+
+run_stage(stages.calibrate)

@@ -1,0 +1,6 @@
+"""Fail, with the cause, if the draws have not converged."""
+
+from stochcal.pipeline import stages
+from stochcal.pipeline.job import run_stage
+
+run_stage(stages.converge)

@@ -1,0 +1,6 @@
+"""Write the next settings for an ensemble made elsewhere."""
+
+from stochcal.pipeline import stages
+from stochcal.pipeline.job import run_stage
+
+run_stage(stages.next)

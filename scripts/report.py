@@ -1,0 +1,6 @@
+"""Write a study's report."""
+
+from stochcal.pipeline import stages
+from stochcal.pipeline.job import run_stage
+
+run_stage(stages.report)

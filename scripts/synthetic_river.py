@@ -1,0 +1,8 @@
+"""Write the synthetic river record and its truth."""
+
+import sys
+from pathlib import Path
+
+from stochcal.synthetic_river import write_synthetic_record
+
+write_synthetic_record(Path(sys.argv[1]))

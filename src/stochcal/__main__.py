@@ -1,0 +1,5 @@
+import sys
+
+from stochcal.cli import main
+
+sys.exit(main())

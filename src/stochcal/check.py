@@ -1,0 +1,68 @@
+"""Find what is wrong with a study before its runs are paid for."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stochcal.grid import locate
+from stochcal.pipeline.folder import RUNS, locked
+from stochcal.pipeline.plan import wave_sizes
+from stochcal.problem import Problem
+from stochcal.simulate import STOCHASTIC_REPLICATES, check_simulator
+from stochcal.tables import read_points
+
+
+def check_inputs(problem: Problem) -> None:
+    """Raise a `StudyError` for whatever can be known without a run."""
+    problem.observations  # noqa: B018
+    problem.space.draw(1, np.random.default_rng(0))
+    check_simulator(problem.study.simulator, problem.space.names)
+    if problem.study.predict:
+        read_points(problem.study.predict)
+
+
+def check_grid(problem: Problem, grid: pd.DataFrame) -> None:
+    """Raise a `StudyError` if the study does not suit a simulator with these outputs."""
+    problem.observation_model(grid)
+    if problem.study.predict:
+        locate(grid, read_points(problem.study.predict))
+
+
+def check(problem: Problem, folder: Path, try_one: bool = False) -> Iterator[str]:
+    """Validate a study, and describe it line by line. A trial run is kept in `folder` for later."""
+    from stochcal.pipeline.campaign import Campaign
+
+    check_inputs(problem)
+    observations, names = problem.observations, problem.space.names
+    yield f"parameters: {len(names)} ({', '.join(names)})"
+    yield f"observations: {len(observations):,}, in {observations['state'].nunique()} state(s)"
+    campaign = Campaign(problem, folder / RUNS)
+    if not problem.study.runnable:
+        ensemble = campaign.ensemble()
+        check_grid(problem, problem.prepare(ensemble).grid)
+        counts = f"{len(ensemble.values):,} at {len(ensemble.settings):,} settings"
+        yield f"runs: {counts}, and {len(ensemble.failures):,} that failed"
+        return
+    kept = len(campaign.ledger)
+    yield _count_runs(problem) + (f"; {kept:,} settings are already chosen" if kept else "")
+    if try_one:
+        with locked(folder):
+            campaign.wave(0)
+            start = time.monotonic()
+            *failed, run = campaign.first_run()
+        assert run.output is not None
+        after = f", after {len(failed)} that failed" if failed else ""
+        seconds = time.monotonic() - start
+        yield f"one run: {len(run.output):,} rows that suit the study, in {seconds:.1f} s{after}"
+
+
+def _count_runs(problem: Problem) -> str:
+    design = problem.study.design
+    plan = f"{design.settings:,} settings in {len(wave_sizes(problem.study))} wave(s)"
+    if design.replicates:
+        return f"runs: {design.settings * design.replicates:,} ({plan}, {design.replicates} each)"
+    most = design.settings * STOCHASTIC_REPLICATES
+    return f"runs: {design.settings:,} if the simulator is deterministic, else {most:,} ({plan})"

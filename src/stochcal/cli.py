@@ -1,0 +1,116 @@
+"""The `stochcal` command. Each subcommand imports what it needs, so that help is instant."""
+
+import argparse
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from stochcal import __doc__ as description
+from stochcal import __version__
+from stochcal.errors import StudyError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    split = words.index("--") if "--" in words else len(words)
+    args = _parser().parse_args(words[:split])
+    args.extra = words[split + 1 :]
+    try:
+        return args.action(args) or 0
+    except (StudyError, OSError) as error:
+        print("error:", *str(error).split(), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="stochcal", description=description)
+    parser.add_argument("--version", action="version", version=f"stochcal {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    made = {}
+    for action in (_init, _check, _run, _paper, _next, _forget):
+        name, text = action.__name__.lstrip("_"), action.__doc__
+        made[name] = command = commands.add_parser(name, help=text, description=text)
+        command.set_defaults(action=action)
+        if name not in ("init", "paper"):
+            command.add_argument("study", type=Path, metavar="STUDY.yaml")
+        if name != "init":
+            text = "where each study's folder goes (default: results)"
+            command.add_argument(
+                "--results", type=Path, default="results", metavar="DIR", help=text
+            )
+        if name in ("run", "paper", "next"):
+            command.add_argument("--cores", type=_cores, metavar="N", help="or `all` (default: 1)")
+            command.epilog = "Arguments after `--` go to Snakemake, such as `-- calibrate -n`."
+    made["init"].add_argument("folder", type=Path, metavar="DIR")
+    made["check"].add_argument(
+        "--try", dest="try_one", action="store_true", help="make one run, and check its output"
+    )
+    made["forget"].add_argument("what", choices=["design", "failures", "runs"])
+    return parser
+
+
+def _cores(text: str) -> str:
+    if text != "all" and not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"give a positive number or `all`, not {text!r}")
+    return text
+
+
+def _init(args: argparse.Namespace) -> None:
+    """Write a small commented study that runs as it is."""
+    import shlex
+
+    files = [file for file in Path(__file__).with_name("starter").iterdir() if file.is_file()]
+    for file in files:
+        if (args.folder / file.name).exists():
+            raise StudyError(f"{args.folder / file.name} already exists: choose another folder")
+    args.folder.mkdir(parents=True, exist_ok=True)
+    for file in files:
+        shutil.copyfile(file, args.folder / file.name)
+    print(f"next: stochcal run {shlex.quote(str(args.folder / 'study.yaml'))}")
+
+
+def _check(args: argparse.Namespace) -> None:
+    """Validate a study and count its runs."""
+    from stochcal.study.load import load_study
+
+    study = load_study(args.study)
+
+    from stochcal.check import check
+    from stochcal.problem import Problem
+
+    print(*check(Problem(study), args.results / study.name, args.try_one), sep="\n")
+    print(f"{study.name} is ready to run")
+
+
+def _run(args: argparse.Namespace) -> int:
+    """Calibrate a study, and write its predictions and report."""
+    return _launch(args, [args.study], args.results / args.study.stem / "report.html")
+
+
+def _paper(args: argparse.Namespace) -> int:
+    """Run the paper's studies: JAK-STAT and the river."""
+    return _launch(args, [], args.results / "report.html")
+
+
+def _next(args: argparse.Namespace) -> int:
+    """Write the next settings to run for an `ensemble` study."""
+    return _launch(args, [args.study], args.results / args.study.stem / "next.csv", "next")
+
+
+def _launch(args: argparse.Namespace, studies: list[Path], product: Path, target: str = "") -> int:
+    from stochcal.pipeline.launcher import launch
+
+    status = launch(studies, args.results, args.cores, target, args.extra)
+    if not status and not args.extra:
+        print(f"up to date: {product}")
+    return status
+
+
+def _forget(args: argparse.Namespace) -> None:
+    """Have the next run redesign, retry the failed runs, or discard all runs."""
+    from stochcal.pipeline.forget import forget
+
+    print(forget(args.results / args.study.stem, args.what))

@@ -1,0 +1,1 @@
+"""What carries a study through its stages, for the workflow and the Python API alike."""

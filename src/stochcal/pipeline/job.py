@@ -1,0 +1,75 @@
+"""What every script of the workflow needs: its study, a log, progress, and errors in one line."""
+
+import json
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from stochcal.digest import digest
+from stochcal.errors import StudyError
+from stochcal.pipeline.digests import Digests
+from stochcal.pipeline.plan import Plan
+from stochcal.pipeline.project import DIGESTS
+from stochcal.pipeline.results import Results
+from stochcal.problem import Problem
+from stochcal.study.load import load_study
+
+_FIRST_NEWS_SECONDS = 10
+
+
+def run_stage(stage: Callable[..., None]) -> None:
+    """Run a function of `stages.py` as the job that this process's arguments describe."""
+    file, folder, expected, numbers, log, threads = sys.argv[1:]
+    name, log_path, arguments = stage.__name__, Path(log), json.loads(numbers)
+    wave = f", wave {arguments['wave']}" if "wave" in arguments else ""
+    with _logged(log_path, f"{Path(folder).name}: {name}{wave}"):
+        plan = Plan(Path(file), load_study(file), Digests(DIGESTS))
+        if digest(plan.settings(name, arguments.get("wave", 0))) != expected:
+            raise StudyError("the study or one of its files changed during the run: start it again")
+        cores = max(1, int(threads) // plan.resources.threads)
+        results = Results(Path(folder), Problem(plan.study), cores)
+        with results.timed(log_path.stem):
+            stage(results, **arguments)
+
+
+@contextmanager
+def _logged(log: Path, label: str) -> Iterator[None]:
+    """Send all output to `log`, progress to the console, and a failure's cause to a file."""
+    console, start, cause = os.dup(1), time.monotonic(), log.with_suffix(".error")
+    with log.open("w") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    threading.Thread(target=_keep_posted, args=(console, log, label), daemon=True).start()
+    try:
+        cause.unlink(missing_ok=True)
+        yield
+    except Exception as error:
+        traceback.print_exc()
+        text = " ".join(str(error).split())
+        if not isinstance(error, StudyError | OSError):
+            text = f"unexpected {type(error).__name__}: {text} (see {log})"
+        cause.write_text(text)
+        sys.exit(1)
+    _say(console, f"{label} ({time.monotonic() - start:.1f} s)")
+
+
+def _keep_posted(console: int, log: Path, label: str) -> None:
+    waited = 0
+    while True:
+        time.sleep(pause := max(_FIRST_NEWS_SECONDS, min(waited // 4, 600)))
+        waited += pause
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - 4000))
+            _, found, bar = file.read().decode(errors="replace").rpartition("\rsimulate:")
+        progress = bar.partition("\n")[0].strip() if found else f"{waited} s so far"
+        _say(console, f"{label} ... {progress}")
+
+
+def _say(console: int, line: str) -> None:
+    with suppress(OSError):  # A closed terminal is no reason to lose a job.
+        os.write(console, f"{line}\n".encode())

@@ -1,0 +1,54 @@
+"""Start the workflow that this package carries, from any folder."""
+
+import json
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from stochcal.digest import digest
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds a copy of the checkout's workflow; an editable install uses the checkout's own.
+ROOT = _PACKAGE / "_project" if (_PACKAGE / "_project").is_dir() else _PACKAGE.parents[1]
+
+
+def launch(
+    studies: Sequence[Path], results: Path, cores: str | None, target: str, extra: Sequence[str]
+) -> int:
+    """Run these studies, or the paper's if there are none. Return the exit status."""
+    config: dict[str, object] = {"results": str(results)}
+    if studies:
+        config["studies"] = [str(study.absolute()) for study in studies]
+    file = Path(".snakemake", "stochcal", f"config.{digest(config)}.json").absolute()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(config))
+    command = [sys.executable, "-P", "-m", "snakemake", "--configfile", str(file)]
+    command += ["--workflow-profile", str(ROOT / "profiles" / "default")]
+    command += ["--snakefile", str(ROOT / "Snakefile")]
+    if cores or "--profile" not in extra:
+        command += ["--cores", cores or "1"]
+    if target:
+        command.append(target)
+    # Whoever speaks to Snakemake wants to hear it. Otherwise the jobs' own lines are enough.
+    talk = None if extra else subprocess.PIPE
+    with subprocess.Popen([*command, *_shipped(extra)], stderr=talk, text=True) as snakemake:
+        # Ctrl-C reaches Snakemake by itself, and it needs time to stop its jobs.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, lambda *_: snakemake.terminate())
+        lines = (snakemake.communicate()[1] or "").splitlines()
+    if snakemake.returncode and lines:
+        causes = [line for line in lines if line.startswith("error: ")]
+        print(*causes or ["error: Snakemake stopped:", *lines[-20:]], sep="\n", file=sys.stderr)
+    return 1 if snakemake.returncode else 0
+
+
+def _shipped(words: Sequence[str]) -> list[str]:
+    """`--profile slurm` means the package's profile, unless there is a folder of that name here."""
+    found = list(words)
+    for at, name in enumerate(found):
+        ours = ROOT / "profiles" / name
+        if at and found[at - 1] == "--profile" and not Path(name).exists() and ours.is_dir():
+            found[at] = str(ours)
+    return found

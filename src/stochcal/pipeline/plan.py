@@ -1,0 +1,123 @@
+"""A study's jobs, and the settings on which each depends. Nothing here imports NumPy."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stochcal.digest import digest
+from stochcal.pipeline.digests import LIBRARY, Digests
+from stochcal.study.base import Section
+from stochcal.study.functions import UserFunction
+from stochcal.study.model import Study
+from stochcal.study.simulators import Resources, UserSimulator
+from stochcal.study.tables import Table
+
+# The keys of a study that a stage ignores. A new key, or a new stage, thus errs towards rerunning.
+_AFTER_FITTING = {"title", "predict", "sampler"}
+_IGNORED = {
+    "gather": _AFTER_FITTING | {"discrepancy", "error", "transform", "method"},
+    "basis": _AFTER_FITTING,
+    "emulate": _AFTER_FITTING,
+    "next": _AFTER_FITTING,
+    "calibrate": {"title", "predict"},
+    "converge": {"title", "predict"},
+    "predict": {"title"},
+    "figures": {"title"},
+}
+_ASSETS = {"figures": {".mplstyle"}, "report": {".html", ".css", ".js", ".jinja", ".j2"}}
+# These stages only fetch or make what is kept, so neither the data nor the library makes them stale.
+WAVE_STAGES = ("design", "probe", "simulate")
+
+
+def wave_sizes(study: Study) -> list[int]:
+    """The number of settings in each wave."""
+    return study.design.wave_sizes(len(study.parameters)) if study.runnable else []
+
+
+def sections(value: Any) -> Iterator[Any]:
+    """A section and everything in it."""
+    yield value
+    if isinstance(value, Section | dict):
+        for inner in dict(value).values():
+            yield from sections(inner)
+
+
+@dataclass(frozen=True)
+class Plan:
+    file: Path
+    study: Study
+    digests: Digests
+
+    def user_files(self) -> list[Path]:
+        parts = (part for part in sections(self.study) if hasattr(part, "input_files"))
+        return list(dict.fromkeys(file for part in parts for file in part.input_files()))
+
+    @property
+    def resources(self) -> Resources:
+        return getattr(self.study.simulator, "resources", Resources())
+
+    def runs(self, wave: int) -> int:
+        return wave_sizes(self.study)[wave] * (self.study.design.replicates or 1)
+
+    def batches(self, wave: int, cluster: bool) -> int:
+        """Jobs in a wave. On one machine, a single job shares the runs among all the cores."""
+        simulator = self.study.simulator
+        if not isinstance(simulator, UserSimulator) or not (cluster or simulator.batch):
+            return 1
+        return -(-self.runs(wave) // (simulator.batch or 1))
+
+    def settings(self, stage: str, wave: int = 0) -> dict[str, Any]:
+        """What the study and its files contribute to a stage."""
+        study = self.study
+        if stage not in WAVE_STAGES:
+            keys = {k: self._content(v) for k, v in study if k not in _IGNORED.get(stage, ())}
+            if stage in _ASSETS and study.truth_file:
+                keys["truth"] = self.digests.file(study.truth_file)
+            return keys | {"order": list(study.parameters)}
+        sizes, simulator = wave_sizes(study), self._content(study.simulator)
+        timeout = simulator.pop("timeout", None)
+        keys = {
+            "simulator": simulator,
+            "seed": study.seed,
+            "names": sorted(study.parameters),
+            "one_shot": study.design.waves == 1,
+            "rows": [sum(sizes[:wave]), sizes[wave]],
+        }
+        running = {"replicates": study.design.replicates, "timeout": timeout}
+        return keys if stage == "design" else keys | running
+
+    def code(self, stage: str) -> str:
+        """What the library contributes to a stage."""
+        if stage in WAVE_STAGES:
+            builtin = getattr(self.study.simulator, "builtin", None)
+            return self.digests.code([f"stochcal.simulators.{builtin}"] if builtin else [])
+        files = sorted(LIBRARY.rglob("*")) if stage in _ASSETS else []
+        assets = [self.digests.file(file) for file in files if file.suffix in _ASSETS[stage]]
+        return digest([self.digests.stage(stage), assets])
+
+    def _content(self, value: Any) -> Any:
+        """As JSON, with each file's digest in place of where it lies."""
+        if isinstance(value, Table) and value.python:
+            return _returned(value)
+        if isinstance(value, UserFunction):
+            return [value.name, *map(self.digests.file, value.input_files())]
+        if isinstance(value, UserSimulator):
+            keys = {k: v for k, v in value if k not in ("resources", "batch", "files")}
+            files = {"files": value.input_files(), "named": [f.name for f in value.input_files()]}
+            return self._content(keys | files)
+        if isinstance(value, Section | dict):
+            return {key: self._content(inner) for key, inner in dict(value).items()}
+        if isinstance(value, list | tuple):
+            return [self._content(inner) for inner in value]
+        return self.digests.file(value) if isinstance(value, Path) else value
+
+
+def _returned(table: Table) -> str:
+    """A function may read any file, so only what it returns can tell whether it has changed."""
+    from pandas.util import hash_pandas_object
+
+    from stochcal.tables import read_table
+
+    frame = read_table(table)
+    return digest([list(frame.columns), hash_pandas_object(frame).tolist()])

@@ -1,0 +1,54 @@
+"""A study as it was run, so that its results can be used after its files have moved or changed."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from stochcal.digest import file_digest
+from stochcal.problem import Problem
+from stochcal.study.base import Section
+from stochcal.study.functions import UserFunction
+from stochcal.study.model import Study
+from stochcal.study.tables import Table
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    name: str
+    keys: str
+    """The study as JSON, with every default and every prior filled in."""
+    observations: pd.DataFrame
+    truth: dict[str, float] | None
+    emulator: str
+    """The digest of the emulator's file from which the draws came."""
+
+    @classmethod
+    def of(cls, problem: Problem, emulator: Path) -> "Snapshot":
+        # The draws already obey the constraint, and loading results must not run anyone's code.
+        keys = dict(problem.study) | {"parameters": problem.space.priors, "constraint": None}
+        text, name = json.dumps(_plain(keys)), problem.study.name
+        return cls(name, text, problem.observations, problem.truth, file_digest(emulator))
+
+    def problem(self) -> Problem:
+        from stochcal.space import Space
+
+        context = {"name": self.name, "stored": True}
+        problem = Problem(Study.model_validate(json.loads(self.keys), context=context))
+        space = Space(problem.study.parameters)
+        vars(problem).update(observations=self.observations, truth=self.truth, space=space)
+        return problem
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Table) and value.frame is not None:
+        value = dict(value) | {"frame": None, "file": "a table in memory"}
+    if isinstance(value, UserFunction):
+        return str(value) if value.file else "a function in memory:function"
+    if isinstance(value, Section | dict):
+        return {key: _plain(inner) for key, inner in dict(value).items()}
+    if isinstance(value, list | tuple):
+        return [_plain(inner) for inner in value]
+    return str(value) if isinstance(value, Path) else value

@@ -1,0 +1,118 @@
+"""Each stage: load, call the library, save. The scripts and the Python API both call these.
+
+A stage reruns when its function here changes, or a module that the function itself imports.
+"""
+
+import pandas as pd
+
+from stochcal.errors import StudyError
+from stochcal.pipeline.results import Results
+from stochcal.pipeline.threads import one_thread
+from stochcal.tables import write_csv
+
+
+def design(results: Results, wave: int) -> None:
+    from stochcal.check import check_inputs
+
+    if wave == 0:
+        check_inputs(results.problem)
+    write_csv(results.campaign.wave(wave).settings, results.folder / f"waves/{wave}/design.csv")
+
+
+def probe(results: Results) -> None:
+    results.campaign.first_run()
+    results.write_text("waves/probe.txt", f"replicates: {results.campaign.replicates}\n")
+
+
+def simulate(results: Results, wave: int, batch: int = 0, batches: int = 1) -> None:
+    runs = results.campaign.runs(wave, batch, batches)
+    rows = [[*r.parameters.values(), r.seed, r.failure.message if r.failure else ""] for r in runs]
+    table = pd.DataFrame(rows, columns=[*results.problem.space.names, "seed", "(failure)"])
+    write_csv(table, results.folder / f"waves/{wave}/runs_{batch}_of_{batches}.csv")
+
+
+def gather(results: Results) -> None:
+    # What shapes the ensemble; the campaign's other imports only choose settings, which are kept.
+    import stochcal.problem
+    import stochcal.simulate  # noqa: F401
+
+    results.write("ensemble", results.campaign.ensemble())
+    results.write("waves", results.campaign.waves())
+
+
+def basis(results: Results) -> None:
+    from stochcal.basis import basis
+
+    with one_thread():
+        results.write("basis", basis(results.problem, results.ensemble))
+
+
+def emulate(results: Results) -> None:
+    from stochcal.emulate import cross_validate, emulate
+
+    problem, ensemble = results.problem, results.ensemble
+    with one_thread():
+        surrogate = emulate(problem, ensemble, results.bases)
+        results.write("cross_validation", cross_validate(problem, ensemble, surrogate))
+    results.write("emulator", surrogate)
+
+
+def calibrate(results: Results) -> None:
+    from stochcal.calibrate import calibrate, emulator_share
+    from stochcal.pipeline.snapshot import Snapshot
+
+    problem, surrogate, folder = results.problem, results.surrogate, results.folder
+    with one_thread():
+        draws = calibrate(problem, surrogate)
+        results.write("emulator_share", emulator_share(problem, surrogate, draws))
+    # These speak of the last draws, and would outlive them if the new ones do not converge.
+    for name in ("converged.txt", "predictions.csv", "predictions.nc", "report.html"):
+        (folder / name).unlink(missing_ok=True)
+    draws.save(folder / "posterior.nc")
+    results.write("summary", draws.summary)
+    write_csv(draws.summary, folder / "summary.csv")
+    results.write("study", Snapshot.of(problem, folder / "emulator.nc"))
+
+
+def converge(results: Results) -> None:
+    from stochcal.draws import require_convergence
+
+    ess = results.problem.study.sampler.ess
+    try:
+        require_convergence(results.summary, ess)
+    except StudyError as error:
+        kept = f"; the draws are in {results.folder / 'posterior.nc'}" if results.keeps_runs else ""
+        raise StudyError(f"{error}{kept}") from None
+    results.write_text("converged.txt", f"R-hat is within its limit, and ESS is at least {ess}\n")
+
+
+def predict(results: Results) -> None:
+    from stochcal.predict import predict
+
+    with one_thread():
+        predictions = predict(results.problem, results.surrogate, results.draws)
+    results.write("predictions", predictions)
+    write_csv(predictions, results.folder / "predictions.csv")
+
+
+def figures(results: Results) -> None:
+    from stochcal.figures import figures
+
+    (results.folder / "figures").mkdir(exist_ok=True)
+    with one_thread():
+        figures(results.outcome(), results.folder / "figures")
+
+
+def report(results: Results) -> None:
+    from stochcal.report import report
+
+    folder = results.folder
+    with one_thread():
+        report(results.outcome(), folder / "figures", folder / "report.html", results.timings())
+
+
+def next(results: Results) -> None:
+    from stochcal.next_wave import next_wave
+
+    with one_thread():
+        write_csv(next_wave(results.problem, results.ensemble), results.folder / "next.csv")

@@ -1,0 +1,109 @@
+# Runs and designs are kept in runs/, outside the outputs that Snakemake deletes on a failure.
+
+
+rule design_wave:
+    """Choose a wave's settings from the runs so far."""
+    input:
+        files=ancient(project.user_files),
+        origin=path(".origin"),
+        runs=project.earlier_runs,
+    output:
+        design=path("waves/{wave}/design.csv"),
+    log:
+        path("logs/design.{wave}.log"),
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=4000,
+        runtime=60,
+    params:
+        settings=project.settings("design"),
+        command=project.command("design"),
+    shell:
+        STAGE
+
+
+rule probe_study:
+    """Check one run before a wave fans out into several jobs."""
+    input:
+        design=path("waves/0/design.csv"),
+    output:
+        probe=path("waves/probe.txt"),
+    log:
+        path("logs/probe.log"),
+    conda:
+        ENVIRONMENT
+    threads: lambda wildcards: project.threads(wildcards, workflow.cores)
+    resources:
+        mem_mb=project.memory,
+        runtime=project.runtime,
+    params:
+        settings=project.settings("probe"),
+        command=project.command("probe"),
+    shell:
+        STAGE
+
+
+rule simulate_batch:
+    """Make a batch of a wave's runs."""
+    input:
+        design=path("waves/{wave}/design.csv"),
+        probe=project.probe,
+    output:
+        runs=path("waves/{wave}/runs_{batch}_of_{batches}.csv"),
+    log:
+        path("logs/simulate.{wave}.{batch}_of_{batches}.log"),
+    conda:
+        ENVIRONMENT
+    threads: lambda wildcards: project.threads(wildcards, workflow.cores)
+    resources:
+        mem_mb=project.memory,
+        runtime=project.runtime,
+    params:
+        settings=project.settings("simulate"),
+        command=project.command("simulate"),
+    shell:
+        STAGE
+
+
+rule gather_study:
+    """Gather the runs, made here or elsewhere, into one ensemble."""
+    input:
+        files=ancient(project.user_files),
+        origin=path(".origin"),
+        runs=project.last_runs,
+    output:
+        ensemble=path("ensemble.nc"),
+        waves=path("waves.nc"),
+    log:
+        path("logs/gather.log"),
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=4000,
+        runtime=60,
+    params:
+        settings=project.settings("gather"),
+        command=project.command("gather"),
+    shell:
+        STAGE
+
+
+rule next_study:
+    """Write the next settings for an ensemble made elsewhere."""
+    input:
+        ensemble=path("ensemble.nc"),
+    output:
+        design=path("next.csv"),
+    log:
+        path("logs/next.log"),
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=4000,
+        runtime=60,
+    params:
+        settings=project.settings("next"),
+        command=project.command("next"),
+    shell:
+        STAGE
