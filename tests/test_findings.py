@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from outcomes import TIME, finish, healthy, keys, line
 from scipy import stats
@@ -84,6 +85,20 @@ def test_a_shape_that_the_simulator_lacks_is_a_poor_fit_within_reach():
     checks = found(finish(keys(bias=0.2 * WIGGLE)))
     assert checks.keys() == {"fit"}
     assert checks["fit"].level == "warning"
+
+
+@pytest.mark.parametrize(("discrepancy", "fires"), [("none", True), ("additive", False)])
+def test_residuals_that_persist_are_reported_unless_a_discrepancy_models_them(discrepancy, fires):
+    time = np.linspace(0, 1, 150)
+    given = keys(
+        lambda slope, level: 4 * slope * time + level,
+        grid=pd.DataFrame({"time": time}),
+        bias=0.1 * np.cos(6 * np.pi * time),
+        discrepancy=discrepancy,
+    )
+    checks = found(finish(without_sd(given)))
+    assert ("correlation" in checks) == fires
+    assert "fit" not in checks
 
 
 def test_one_gross_outlier_is_located():

@@ -162,9 +162,7 @@ def traces(evidence: Evidence) -> Chart:
         if is_logged(evidence, row["parameter"]):
             log_scale(axes, "y")
         axes.plot(kept, values[chosen][:, kept].T, linewidth=0.5, alpha=0.8)
-        axes.set_title(
-            f"{label(row['parameter'], 26)}   R-hat {row['r_hat']:.3f}, ESS {row['ess_bulk']:,.0f}"
-        )
+        axes.set_title(f"{label(row['parameter'], 26)}   R-hat {row['r_hat']:.3f}")
     for axes in places[-2:]:
         axes.set_xlabel("draw")
     caption = (

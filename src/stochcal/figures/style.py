@@ -28,7 +28,6 @@ WIDTH = 9.0
 _STYLE = {
     "font.size": 9,
     "axes.titlesize": 9.5,
-    "axes.titlelocation": "left",
     "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,

@@ -11,6 +11,7 @@ _CHECKS = (
     parameters.not_converged,
     data.out_of_reach,
     data.poor_fit,
+    data.correlated_residuals,
     data.large_error,
     data.large_discrepancy,
     parameters.at_bound,

@@ -17,6 +17,7 @@ _MANY_OUTSIDE = 0.05
 _EXCESS = 1.3
 # Real errors have longer tails than normal ones, so a lone outlier must be gross to be a warning.
 _GROSS = 1.5
+_CORRELATED = 0.3
 _LARGE_DELTA = 0.5
 _LARGE_ERROR = 0.7
 _FEWEST_FOR_A_SPREAD = 8
@@ -85,6 +86,27 @@ def poor_fit(evidence: Evidence) -> Finding | None:
         "biased, and their intervals too narrow.",
         "Look for outliers and check the stated errors. If the simulator is at fault, give the "
         "state a `discrepancy`; if errors grow with the value, a `transform`.",
+        "residuals",
+    )
+
+
+def correlated_residuals(evidence: Evidence) -> Finding | None:
+    """Σ⁻¹ r is uncorrelated or alternates when Σ holds all the correlation that there is."""
+    fit, found = evidence.fit, []
+    for name, rows in _rows(evidence).items():
+        left = (fit.error / fit.error_variance * np.sqrt(fit.variance))[rows]
+        lag_one = left[1:] @ left[:-1] / (left @ left or 1)
+        if lag_one > max(_CORRELATED, extreme(1) / np.sqrt(len(left))):
+            found.append(f"{lag_one:.2f} for {quoted(name)}")
+    if not found:
+        return None
+    return Finding(
+        "correlation",
+        "warning",
+        "Neighbouring residuals move together",
+        f"Their lag-1 correlation, beyond what the model allows for, is {listing(found)}. The data "
+        "hold less information than the model assumes, so the intervals are too narrow.",
+        "Give the state an additive `discrepancy`, or loosen the priors of the one that it has.",
         "residuals",
     )
 
