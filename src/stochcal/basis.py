@@ -52,7 +52,7 @@ class Basis:
     def _centre_parts(self) -> tuple[Floats, float]:
         centre = self.weight * self.centre
         along = centre @ (self.weight[:, None] * self.vectors)
-        return along, max(centre @ centre - along @ along, 0)
+        return along, max(float(centre @ centre - along @ along), 0)
 
     def stretch_at(self, scores: Floats) -> Floats:
         if np.isinf(self.radius):
@@ -132,7 +132,12 @@ def _reduce(
     noise_left = noise - folds.project(noise @ span, count) @ span.T
     variance = trust @ residual**2
     total = outputs.total(variance)
-    beyond_noise = np.maximum(total - outputs.total(trust @ noise_left**2), 0)
+    excess = outputs.total(residual**2 - noise_left**2)
+    # Replicate noise leaves the excess uncertain, and chance alone must not pass for truncation.
+    chance = np.sqrt(
+        2 * trust**2 @ (outputs.total(noise_left**2) - trust @ outputs.total(noise_left**2)) ** 2
+    )
+    beyond_noise = np.maximum(trust @ excess - chance, 0)
     share = beyond_noise / np.where(total > 0, total, 1)
     matters = beyond_noise > _HARMLESS
     return Basis(
@@ -164,6 +169,6 @@ def _trust(noise: Floats) -> Floats:
 def _component_count(gain: Floats, noise_gain: Floats, dropped: Floats) -> int:
     """Stop once little is dropped, or at the first three components that are mostly noise."""
     count = int((dropped[:-1] > TOLERANCE).sum())
-    mostly_noise = np.append(gain < 2 * noise_gain, [True] * 3)
+    mostly_noise = np.append(gain < 1.4 * noise_gain, [True] * 3)
     floor = int(np.argmax(np.convolve(mostly_noise, [1, 1, 1], "valid") == 3))
     return max(min(count, floor), 1)

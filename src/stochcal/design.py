@@ -45,8 +45,8 @@ def design(problem: Problem, count: int, tried: pd.DataFrame | None, runs: Ensem
     exploring = int(_EXPLORING_SHARE * count + rng.random())
     chosen = earlier
     for candidates, size in ((aimed, count - exploring), (wide, exploring)):
-        scaled = (design_scale(theta, space.logged) for theta in (candidates, chosen))
-        chosen = np.vstack([chosen, candidates[_most_informative(*scaled, size)]])
+        new, old = (design_scale(theta, space.logged) for theta in (candidates, chosen))
+        chosen = np.vstack([chosen, candidates[_most_informative(new, old, size)]])
     return Wave(space.table(chosen[len(earlier) :]), space.table(posterior))
 
 

@@ -17,7 +17,7 @@ from stochcal.space import design_scale
 
 # A held-out χ² below this does not move the posterior, so no other basis is tried.
 _GOOD_ENOUGH = 0.02
-# A basis must beat a simpler one by this much, in mean log χ².
+# A basis must beat a simpler one by two standard errors, or by this much in mean log χ².
 _MARGIN = 0.2
 _INNER_SHARE = 0.8
 _CHECKED_OUTPUTS = 200
@@ -29,13 +29,13 @@ def emulate(problem: Problem, ensemble: Ensemble, bases: Bases) -> Emulator:
     noise = fit_noise(ensemble, inputs, misfit, Outputs.of(ensemble.grid))
     near = np.argsort(misfit)[: max(10, len(misfit) // 4)]
     chosen: dict[bool, Expert] = {}
-    best = np.inf
+    best = None
     for basis in bases.candidates:
         expert = Expert(basis, fit_regression(*_training(basis, ensemble, inputs, noise)))
-        score = np.nanmean(np.log(_held_out_chi2(expert)[near] + 0.01))
-        if score < best - _MARGIN:
+        score = np.log(_held_out_chi2(expert)[near] + 0.01)
+        if best is None or _clearly_lower(score - best):
             best, chosen[basis.kind == "local"] = score, expert
-        if best < np.log(_GOOD_ENOUGH):
+        if np.nanmean(best) < np.log(_GOOD_ENOUGH):
             break
     local = chosen.get(True)
     inner = np.zeros(len(misfit), dtype=bool)
@@ -47,6 +47,11 @@ def emulate(problem: Problem, ensemble: Ensemble, bases: Bases) -> Emulator:
     return Emulator(
         ensemble.grid, ensemble.settings, logged, chosen[False], local, inner, noise, failures
     )
+
+
+def _clearly_lower(differences: Floats) -> bool:
+    known = differences[np.isfinite(differences)]
+    return bool(known.mean() < -min(_MARGIN, 2 * known.std() / np.sqrt(len(known))))
 
 
 def _training(

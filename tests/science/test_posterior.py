@@ -124,7 +124,7 @@ def test_a_change_of_units_changes_nothing_else():
             lambda p, rng: convert(line(p, rng)), observations=data, discrepancy="additive"
         )
         return np.log(
-            abs(posterior_draws(problem) / [1, 1, factor, factor, time_factor]) + [9, 9, 0, 0, 0]
+            (posterior_draws(problem) / [1, 1, factor, factor, time_factor]).add([9, 9, 0, 0, 0])
         )
 
     plain, converted = in_units(1, 0, 1), in_units(1e-9, 2.7e-7, 3600)

@@ -97,6 +97,17 @@ class Outputs:
         return np.where(mean > 2 / np.sqrt(pairs * len(rows)), np.minimum(mean, 0.9999), 1e-6)
 
 
+def smooth_series(columns: Floats, follows: Flags, stiffness: float) -> Floats:
+    """Whittaker's smoother: least squares with a penalty on second differences within a series."""
+    penalty = stiffness * (follows[1:-1] & follows[2:])
+    bands, steps = np.zeros((3, len(follows))), (1, -2, 1)
+    bands[0] = 1
+    for i in range(3):
+        for j in range(i + 1):
+            bands[i - j, j : j + len(penalty)] += steps[i] * steps[j] * penalty
+    return linalg.solveh_banded(bands, columns, lower=True) if len(penalty) else columns
+
+
 def autoregression(amplitude: Floats, geometry: Geometry, lag_one: float) -> Term:
     """AR(1) along the grid. Points at one output share its value, unless `lag_one` is zero."""
     if lag_one == 0 or (lag_one < 0.01 and not geometry.along_grid.repeats):

@@ -162,7 +162,7 @@ def negative_log_posterior(
     return value + standard @ standard / 2, gradient + standard / sd
 
 
-def hyperparameter_bounds(dimension: int) -> list[tuple[float, float]]:
+def hyperparameter_bounds(dimension: int) -> list[tuple[int, int]]:
     return [(-3, 5)] * dimension + [(-2, 2)] * dimension + [(-14, 8), (-10, 5), (-22, 3)]
 
 

@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stochcal.arrays import Flags, Floats, Integers
-from stochcal.emulator.algebra import Outputs, principal_directions
+from stochcal.emulator.algebra import Outputs, principal_directions, smooth_series
 from stochcal.emulator.regression import Regression, fit_regression
 from stochcal.ensemble import Ensemble
 
 _MOST_SHAPES = 6
 _RANKS = (0, 1, 2, 3, 5, 8, 12)
+_STIFFNESSES = (0, *10.0 ** np.arange(-1, 11))
 _FEWEST_NEAR_RUNS = 150
 
 
@@ -75,11 +76,15 @@ def fit_noise(ensemble: Ensemble, inputs: Floats, misfit: Floats, outputs: Outpu
     # Held-out predictions set the overall size, so that their own error is allowed for.
     expected = (level * np.exp(-levels.leave_one_out()[0]))[:, outputs.state] * np.exp(log_shape)
     near = _nearest(misfit, ensemble.replicates)
-    pattern = _steadied(pattern, _ratio(variance, expected), near, outputs)
-    own_sd = np.sqrt(level[:, outputs.state] * np.exp(log_shape))
+    ratios = np.minimum(_ratio(variance, expected), 50 * pattern)
+    pattern = _smoothed(ratios[near], pattern, outputs)
+    # A setting's own level is used only where the prediction is far off: it would hide the very
+    # excursions that show the correlation.
+    own = level[:, outputs.state] * np.exp(log_shape)
+    sd = np.sqrt(np.clip(expected, own / 3, own * 3))
     runs = near[ensemble.setting_of_run]
     setting = ensemble.setting_of_run[runs]
-    correlation = _fit_correlation(_ratio(deviations[runs], own_sd[setting]), setting, outputs)
+    correlation = _fit_correlation(_ratio(deviations[runs], sd[setting]), setting, outputs)
     return Noise(np.sqrt(pattern), outputs.state, levels, shapes, shape_weights, correlation)
 
 
@@ -127,21 +132,30 @@ def _nearest(misfit: Floats, replicates: Integers) -> Flags:
     return np.isin(np.arange(len(order)), order[: max(enough, len(order) // 2)])
 
 
-def _steadied(pattern: Floats, ratios: Floats, near: Flags, outputs: Outputs) -> Floats:
-    """The mean ratio near the data, drawn towards its state's as far as chance explains the gap."""
-    ratios = np.minimum(ratios[near], 50 * pattern)
-    mean = np.maximum(ratios.mean(axis=0), pattern / 100)
-    random = (pattern > 0).astype(float)
+def _smoothed(ratios: Floats, pattern: Floats, outputs: Outputs) -> Floats:
+    """The mean of the rows, smoothed along each series as much as held-out rows favour."""
+    random = pattern > 0
 
-    def typical(per_output: Floats) -> Floats:
-        return _ratio(outputs.total(per_output * random), outputs.total(random))[outputs.state]
+    def log_mean(rows: Floats) -> Floats:
+        return np.log(np.where(random, np.maximum(rows.mean(axis=0), pattern / 100), 1))
 
-    relative = _ratio(mean, typical(mean))
-    chance = typical(_ratio(ratios.var(axis=0), mean**2)) / max(len(ratios) - 1, 1)
-    log_relative = np.log(np.where(relative > 0, relative, 1))
-    shrinkage = np.minimum(_ratio(chance, typical(log_relative**2)), 1)
-    steadied = random * relative ** (1 - shrinkage)
-    return steadied * _ratio(typical(mean), typical(steadied))
+    whole, linked = log_mean(ratios), outputs.follows & random & np.roll(random, 1)
+    folds = [np.arange(len(ratios)) % 4 == fold for fold in range(4 if len(ratios) >= 4 else 0)]
+    columns = np.transpose([whole, *(log_mean(ratios[~fold]) for fold in folds)])
+    best, lowest = whole, np.full(len(outputs.states), np.inf)
+    for stiffness in _STIFFNESSES:
+        smooth, *trained = smooth_series(columns, linked, stiffness).T
+        loss = np.zeros(len(pattern))
+        for fit, fold in zip(trained, folds, strict=True):
+            loss += random * (fit + ratios[fold].mean(axis=0) * np.exp(-fit))
+        total = outputs.total(loss)
+        best, lowest = (
+            np.where((total < lowest)[outputs.state], smooth, best),
+            np.minimum(total, lowest),
+        )
+    # Smoothing logs lowers the mean, which is put back.
+    size = _ratio(outputs.total(random * np.exp(whole - best)), outputs.total(random.astype(float)))
+    return random * np.exp(best) * size[outputs.state]
 
 
 def _fit_correlation(rows: Floats, setting: Integers, outputs: Outputs) -> Correlation:

@@ -65,7 +65,7 @@ def grid_series(grid: pd.DataFrame) -> Integers:
     for rows in grid.groupby("state").indices.values():
         leading = places[rows][:, _extended(places[rows])][:, :-1]
         begins[rows[1:]] |= (np.diff(leading, axis=0) != 0).any(axis=1)
-    return np.cumsum(begins)
+    return np.cumsum(begins.astype(int))
 
 
 def _label_changes(grid: pd.DataFrame) -> Flags:
@@ -89,7 +89,7 @@ class Layout:
     def of(cls, grid: pd.DataFrame, located: Located) -> "Layout":
         names = axes(grid)
         nodes, places = positions(grid, names), positions(located.points, names)
-        series, group = grid_series(grid), np.cumsum(_label_changes(grid))
+        series, group = grid_series(grid), np.cumsum(_label_changes(grid).astype(int))
         states, order, start = {}, [], 0
         for state, outputs in grid.groupby("state", sort=False).indices.items():
             own = np.flatnonzero(np.isin(located.nearest, outputs))

@@ -51,13 +51,14 @@ def state_nuisances(
     discrepancy, known = study.discrepancy_of(state), bool(np.isfinite(sd).all())
     if known and state in study.error:
         raise StudyError(f"`error` is set for {state!r}, whose observations already give their sd")
-    scale = max(np.std(values), 3 * np.median(sd) if known else 0) or abs(values[0]) / 3 or 1.0
+    typical_sd = float(np.median(sd))
+    scale = max(float(np.std(values)), 3 * typical_sd if known else 0) or abs(values[0]) / 3 or 1.0
     kappa = Nuisance(f"kappa_{state}", discrepancy.kappa if discrepancy.multiplicative else 1.0)
     error = None if known else _size("error", state, study.error_of(state), scale / 1e4, 3 * scale)
     if not discrepancy.additive:
         return StateNuisances(discrepancy, kappa, error, None, ())
     # δ may be too small to matter beside the error, or larger than the variation in the data.
-    least = min(scale / 100, np.median(sd) / 10 if known else np.inf)
+    least = min(scale / 100, typical_sd / 10 if known else np.inf)
     lengths = tuple(
         Nuisance(
             f"discrepancy_length_{state}" + (f"_{axis}" if len(geometry.axes) > 1 else ""),
@@ -79,4 +80,4 @@ def _size(term: str, state: str, spread: Spread, low: float, high: float) -> Nui
 
 def _length_prior(places: Floats, span: float) -> Prior:
     gaps = np.diff(np.unique(places))
-    return LogUniform(low=min(np.median(gaps) if len(gaps) else span, span / 10), high=span)
+    return LogUniform(low=min(float(np.median(gaps)) if len(gaps) else span, span / 10), high=span)

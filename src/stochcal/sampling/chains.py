@@ -7,7 +7,7 @@ from functools import partial
 import emcee
 import numpy as np
 
-from stochcal.arrays import Floats
+from stochcal.arrays import Flags, Floats
 from stochcal.sampling.diagnostics import diagnose
 from stochcal.sampling.mixture import Mixture, fit_mixture
 from stochcal.sampling.population import (
@@ -65,7 +65,7 @@ class _PooledMove(emcee.moves.Move):
             )
         )
 
-    def propose(self, model: emcee.model.Model, state: emcee.State) -> tuple[emcee.State, Floats]:
+    def propose(self, model: emcee.model.Model, state: emcee.State) -> tuple[emcee.State, Flags]:
         density, mixture = model.log_prob_fn, self.proposals.mixture
         if not self._pool:
             self._fill_pool(density)

@@ -23,13 +23,13 @@ _RESERVED = {"run", "wave", "replicate", "seed", "output", "study", "chain", "dr
 class Design(Section):
     """Where the simulator is run."""
 
-    settings: int = Field(100, ge=4, le=MOST_SETTINGS)
+    settings: int = Field(default=100, ge=4, le=MOST_SETTINGS)
     """The whole budget of parameter settings."""
-    replicates: int | None = Field(None, ge=1, le=1000)
+    replicates: int | None = Field(default=None, ge=1, le=1000)
     """Runs per setting. By default 1 for a deterministic simulator and 5 for a stochastic one."""
     waves: Annotated[int, Field(ge=1)] | None = None
     """The number of waves; 1 is a one-shot design. By default it follows from `wave_size`."""
-    wave_size: int = Field(10, ge=1)
+    wave_size: int = Field(default=10, ge=1)
     """Settings in each wave after the first."""
 
     @model_validator(mode="after")
@@ -51,9 +51,9 @@ class Design(Section):
 class Sampler(Section):
     """When to stop sampling."""
 
-    ess: int = Field(1000, ge=100, le=1_000_000)
+    ess: int = Field(default=1000, ge=100, le=1_000_000)
     """The bulk and tail effective sample size that every parameter must reach."""
-    max_draws: int = Field(20_000, ge=10, le=1_000_000)
+    max_draws: int = Field(default=20_000, ge=10, le=1_000_000)
     """Draws per chain after which a run that has not converged fails."""
 
 

@@ -1,0 +1,66 @@
+"""Run studies in memory, and find exact posteriors to judge them by."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from ruamel.yaml import YAML
+from threadpoolctl import threadpool_limits
+
+from benchmarks import problems
+from benchmarks.distance import LEVELS
+from stochcal.api import make_ensemble
+from stochcal.basis import basis
+from stochcal.calibrate import calibrate
+from stochcal.emulate import emulate
+from stochcal.ensemble import Ensemble
+from stochcal.problem import Problem
+from stochcal.sampling.chains import sample
+from stochcal.sampling.population import log_prior
+from stochcal.study.load import build_study
+
+CONFIG = problems.ROOT / "config"
+OUTPUT = problems.ROOT / "results" / "benchmarks"
+
+
+def study(keys: dict, **changes: object) -> Problem:
+    return Problem(build_study(keys | changes, CONFIG))
+
+
+def paper_keys(name: str) -> dict:
+    return YAML(typ="safe").load(CONFIG / f"{name}.yaml")
+
+
+def posterior_draws(problem: Problem, ensemble: Ensemble | None = None) -> pd.DataFrame:
+    ensemble = ensemble or make_ensemble(problem)
+    return calibrate(problem, emulate(problem, ensemble, basis(problem, ensemble))).table()
+
+
+def exact_quantiles(case: problems.Problem, ess: int = 20_000) -> pd.DataFrame:
+    """From the exact likelihood, with no emulator."""
+    space = study(case.study()).space
+    draws = sample(
+        lambda z: case.log_likelihood(space.from_normal(z)) + log_prior(z),
+        len(space.names),
+        np.random.default_rng(0),
+        ess=ess,
+        most_draws=20_000,
+        readout=space.from_normal,
+    )
+    return space.table(draws.reshape(-1, len(space.names))).quantile(LEVELS)
+
+
+def in_parallel(function: Callable, tasks: Iterable[tuple]) -> list:
+    """`function(*task)` for each task, on two cores."""
+    with ProcessPoolExecutor(2, initializer=threadpool_limits, initargs=(1,)) as pool:
+        return list(pool.map(function, *zip(*tasks, strict=True)))
+
+
+def publish(table: pd.DataFrame, name: str) -> Path:
+    """Print a table, and keep it under results/."""
+    OUTPUT.mkdir(parents=True, exist_ok=True)
+    table.to_csv(OUTPUT / f"{name}.csv")
+    print(f"\n{name}\n{table.round(3).to_string()}", flush=True)
+    return OUTPUT / f"{name}.csv"
