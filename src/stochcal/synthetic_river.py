@@ -33,7 +33,7 @@ def _persistent(days: int, sd: float, length: float, rng: np.random.Generator) -
 def synthetic_record(seed: int = 1) -> pd.DataFrame:
     """Three years of days, rounded as loggers round, with a six-week outage and some lost days."""
     rng, dates = np.random.default_rng(seed), pd.Series(pd.date_range("2021-01-01", "2023-12-31"))
-    season = np.sin(2 * np.pi * (dates.dt.dayofyear.to_numpy() - 110) / YEAR)
+    season = np.sin(2 * np.pi * (dates.dt.day_of_year.to_numpy() - 110) / YEAR)
     # Weather is more changeable in winter.
     air = (11 + 12 * season + (1 - 0.25 * season) * _persistent(len(dates), 3.8, 2.2, rng)).round(1)
     water = RiverModel.from_air(dates, air)(TRUTH, rng)["value"].to_numpy()

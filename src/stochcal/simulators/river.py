@@ -21,7 +21,7 @@ YEAR = 365
 
 
 def _angle(dates: pd.Series) -> Floats:
-    return 2 * np.pi * dates.dt.dayofyear.to_numpy() / YEAR
+    return 2 * np.pi * dates.dt.day_of_year.to_numpy() / YEAR
 
 
 def seasonal_fit(dates: pd.Series, values: Floats) -> tuple[Floats, Floats]:
