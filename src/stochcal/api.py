@@ -26,7 +26,7 @@ from stochcal.study.load import build_study, load_study
 from stochcal.tables.read import tidy
 
 _WRITTEN = ("*.nc", "summary.csv", "predictions.csv", "converged.txt", "report.html")
-_WRITTEN_BELOW = ("figures/*", "logs/*.seconds")
+_BESIDE = ("verdict.json", "figures/*", "logs/*.seconds")
 
 
 class Result:
@@ -177,7 +177,7 @@ def _private_copy(folder: Path, problem: Problem) -> Results:
 
 
 def _copy(source: Path, target: Path) -> None:
-    for pattern in (*_WRITTEN_BELOW, *_WRITTEN):
+    for pattern in (*_BESIDE, *_WRITTEN):
         for file in source.glob(pattern):
             with storage.atomic(target / file.relative_to(source)) as part:
                 shutil.copy2(file, part)

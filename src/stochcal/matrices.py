@@ -47,7 +47,8 @@ class _OnGrid:
 
 
 def _ensemble(tables: dict[str, Any], names: list[str], grid: Any) -> dict[str, Any]:
-    design, outputs = tables.get("design"), tables.get("outputs")
+    design: Any = tables.get("design")
+    outputs: Any = tables.get("outputs")
     if _is_array(design):
         matrix = _numbers(design, "the design", 2)
         names = names or [f"x{column + 1}" for column in range(matrix.shape[1])]
@@ -79,7 +80,7 @@ def _is_array(given: Any) -> bool:
 
 def _numbers(given: Any, name: str, axes: int) -> np.ndarray:
     try:
-        values = np.ma.filled(np.ma.asarray(given, dtype=float), np.nan)
+        values: np.ndarray = np.ma.filled(np.ma.asarray(given, dtype=float), np.nan)
     except (TypeError, ValueError) as error:
         raise StudyError(f"{name} must be an array of numbers: {error}") from None
     if values.ndim > axes:

@@ -26,7 +26,7 @@ _IGNORED = {
     "figures": {"title"},
 }
 _ASSETS = {"figures": {".mplstyle"}, "report": {".html", ".css", ".js", ".jinja", ".j2"}}
-# These stages only fetch or make what is kept, so neither the data nor the library makes them stale.
+# These stages only fetch or make what is kept, so no data or library edit makes them stale.
 WAVE_STAGES = ("design", "probe", "simulate")
 
 
@@ -104,8 +104,8 @@ class Plan:
             return [value.name, *map(self.digests.file, value.input_files())]
         if isinstance(value, UserSimulator):
             keys = {k: v for k, v in value if k not in ("resources", "batch", "files")}
-            files = {"files": value.input_files(), "named": [f.name for f in value.input_files()]}
-            return self._content(keys | files)
+            files = [(file.name, file) for file in self.study.simulator.input_files()]
+            return self._content(keys | {"files": files})
         if isinstance(value, Section | dict):
             return {key: self._content(inner) for key, inner in dict(value).items()}
         if isinstance(value, list | tuple):

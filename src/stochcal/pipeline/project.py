@@ -162,7 +162,8 @@ class Project:
         def of(wildcards: Wildcards) -> str:
             study = self._settings(wildcards.study, stage, int(wildcards.get("wave", 0)))
             code = self._code(wildcards.study, stage)
-            return json.dumps({"study": study, "code": code}, sort_keys=True)
+            origin = (self.results / wildcards.study / ORIGIN).read_text()
+            return json.dumps({"study": study, "code": code, "origin": origin}, sort_keys=True)
 
         return of
 

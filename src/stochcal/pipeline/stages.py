@@ -3,6 +3,8 @@
 A stage reruns when its function here changes, or a module that the function itself imports.
 """
 
+import shutil
+
 import pandas as pd
 
 from stochcal.errors import StudyError
@@ -66,8 +68,9 @@ def calibrate(results: Results) -> None:
         draws = calibrate(problem, surrogate)
         results.write("emulator_share", emulator_share(problem, surrogate, draws))
     # These speak of the last draws, and would outlive them if the new ones do not converge.
-    for name in ("converged.txt", "predictions.csv", "predictions.nc", "report.html"):
-        (folder / name).unlink(missing_ok=True)
+    for pattern in ("converged.txt", "predictions.*", "report.html", "verdict.json"):
+        for file in folder.glob(pattern):
+            file.unlink()
     draws.save(folder / "posterior.nc")
     results.write("summary", draws.summary)
     write_csv(draws.summary, folder / "summary.csv")
@@ -98,7 +101,8 @@ def predict(results: Results) -> None:
 def figures(results: Results) -> None:
     from stochcal.figures import figures
 
-    (results.folder / "figures").mkdir(exist_ok=True)
+    shutil.rmtree(results.folder / "figures", ignore_errors=True)
+    (results.folder / "figures").mkdir()
     with one_thread():
         figures(results.outcome(), results.folder / "figures")
 

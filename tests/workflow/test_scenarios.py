@@ -1,0 +1,82 @@
+"""Whole studies through the command line. Each costs seconds, so each makes several claims."""
+
+import os
+import shutil
+
+import pandas as pd
+import pytest
+from studies import MODEL, TIMES, Tiny, decay
+
+import stochcal
+from stochcal.pipeline.folder import locked
+
+
+def test_a_run_is_made_once_and_gives_the_same_draws_on_any_cores_and_through_the_api(tmp_path):
+    tiny = Tiny(tmp_path, design={"settings": 34})
+    assert tiny.run("--cores", "2")[-3:] == ["predict", "figures", "report"]
+    assert tiny.calls == 35  # One more than the settings, to see that it is deterministic.
+    summary = pd.read_csv(tiny.results / "summary.csv", index_col="parameter")
+    assert summary["median"].tolist() == pytest.approx([2, 0.3], rel=0.03)
+    assert tiny.run("--cores", "1") == []
+
+    draws = stochcal.load(tiny.results).draws
+    pd.testing.assert_frame_equal(stochcal.run(tiny.file, cores=1).draws, draws, check_exact=True)
+
+    calls = tiny.calls
+    tiny.edit(sampler={"ess": 300})
+    assert tiny.run("--", "calibrate") == ["calibrate", "converge"]
+
+    observed = tiny.folder / "observed.csv"
+    before = observed.stat()
+    tiny.observe(decay(2.2, 0.3))
+    os.utime(observed, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert observed.stat().st_size == before.st_size
+    assert tiny.run("--", "basis") == ["gather", "basis"]
+    assert tiny.calls == calls
+
+
+def test_batches_and_a_larger_budget_reuse_every_finished_run(tmp_path):
+    simulator = {"python": "model.py:simulate", "batch": 8}
+    tiny = Tiny(tmp_path, simulator=simulator, design={"settings": 8, "replicates": 2})
+    stages = tiny.run("--cores", "2", "--", "simulate")
+    assert stages == ["design", "probe", "simulate", "simulate", "gather"]
+    assert tiny.calls == 16
+    tiny.edit(simulator={"python": "model.py:simulate"}, design={"settings": 12, "replicates": 2})
+    tiny.run("--", "simulate")
+    assert tiny.calls == 24
+
+
+def test_an_error_in_a_job_is_one_line_and_stops_the_runs_at_the_first(tmp_path):
+    tiny = Tiny(tmp_path)
+    tiny.observe(decay(2, 0.3), TIMES + 50)
+    done = tiny.command("run", "--cores", "2")
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert line.startswith("error: my study: ") and "51" in line
+    assert tiny.calls == 1
+
+
+def test_a_simulator_that_always_fails_shows_its_own_error(tmp_path):
+    tiny = Tiny(tmp_path)
+    (tiny.folder / "model.py").write_text(MODEL.replace('["level"]', '["lever"]'))
+    (line,) = tiny.command("run").stderr.splitlines()
+    assert "KeyError: 'lever'" in line
+
+
+def test_a_study_that_does_not_converge_fails_and_keeps_its_draws(tmp_path):
+    tiny = Tiny(tmp_path, sampler={"ess": 100_000, "max_draws": 50})
+    done = tiny.command("run")
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and "did not converge" in line
+    assert not (tiny.results / "report.html").exists()
+
+    kept = shutil.move(tiny.results, tmp_path / "kept")
+    shutil.rmtree(tiny.folder)
+    assert list(stochcal.load(kept).draws) == ["level", "decay rate"]
+
+
+def test_a_study_that_is_running_is_not_started_again(tmp_path):
+    tiny = Tiny(tmp_path)
+    with locked(tiny.results):
+        (line,) = tiny.command("run").stderr.splitlines()
+    assert "another process" in line and tiny.calls == 0
