@@ -70,7 +70,7 @@ def predictions(evidence: Evidence) -> Chart:
     states = evidence.posterior.model.states
     additive = any(each.state in states and states[each.state].nuisances.delta for each in chosen)
     quantities = [name for name in QUANTITIES if additive or name != "discrepancy"]
-    alone = len(chosen) == 1 and chosen[0].joined
+    alone = len(chosen) == 1 and len(chosen[0].x) > 3
     figure, places = panels(
         len(quantities) * len(chosen), 1 if alone else len(quantities), 1.5, (0.55, 0.75)
     )

@@ -40,7 +40,7 @@ class Slice:
         axes.set_title(label(self.title, room + 6) if title is None else title)
         axes.set_xlabel(label(self.axis, room))
         if self.names is not None:
-            name_ticks(axes, self.x.tolist(), self.names, room)
+            name_ticks(axes, self.x.tolist(), self.names, int(1.3 * room))
             axes.set_xlim(self.x[0] - 0.5, self.x[-1] + 0.5)
         elif self.x.dtype.kind == "M":
             locator = dates.AutoDateLocator(minticks=2, maxticks=max(room // 9, 5))

@@ -6,6 +6,7 @@ from scipy import special
 from stochcal.arrays import Flags, Floats
 from stochcal.findings.evidence import Evidence
 from stochcal.findings.finding import Finding, listing, quoted
+from stochcal.tables import DEFAULT_STATE
 from stochcal.tables.keys import describe
 from stochcal.transforms import transform_values
 
@@ -166,4 +167,5 @@ def _rows(evidence: Evidence) -> dict[str, slice]:
 
 def _place(evidence: Evidence, score: Floats | Flags) -> str:
     points = evidence.posterior.model.points
-    return describe(points[evidence.outcome.ensemble.grid.columns], score.argmax())
+    place = describe(points[evidence.outcome.ensemble.grid.columns], score.argmax())
+    return place.removeprefix(f"state {DEFAULT_STATE!r}, ")

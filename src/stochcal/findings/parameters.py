@@ -28,7 +28,7 @@ def not_converged(evidence: Evidence) -> Finding | None:
             "convergence",
             "failure",
             "The sampler did not converge",
-            f"These draws are for inspection only, because {error}.",
+            f"These draws are for inspection only; {error}.",
             "Raise `sampler.max_draws`. If the chains sit apart, narrow the priors to the mode "
             "that makes sense, or fix a parameter that trades off against another.",
             "traces",
