@@ -1,0 +1,83 @@
+"""One run: what identifies it, and what came of it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stochcal.ensemble import Failure
+
+
+@dataclass(frozen=True)
+class Run:
+    """The simulator's raw table at these parameters and this seed, or why there is none."""
+
+    parameters: dict[str, float]
+    seed: int
+    output: pd.DataFrame | None = None
+    failure: Failure | None = None
+    drew: bool = False
+    """Whether the simulator is known to have drawn random numbers."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """A run to be made."""
+
+    parameters: dict[str, float]
+    seed: int
+    name: str
+    """A digest of the two, which names the run's record and folder."""
+
+    @classmethod
+    def of(cls, parameters: dict[str, float], seed: int, replicate: int) -> "Task":
+        values = sorted((name, (value + 0.0).hex()) for name, value in parameters.items())
+        # Many programs take a seed of 0 to mean the clock.
+        run_seed = 1 + int(digest([int(seed), values, replicate]), 16) % (2**31 - 2)
+        return cls(parameters, run_seed, digest([values, run_seed]))
+
+    def failed(self, kind: str, message: str, folder: str = "") -> Run:
+        failure = Failure(self.parameters, self.seed, kind, message, folder)
+        return Run(self.parameters, self.seed, failure=failure)
+
+    def finished(self, output: Any, drew: bool = False) -> Run:
+        """The run that returned `output`: a failure unless that is a table of finite values."""
+        if not isinstance(output, pd.DataFrame):
+            return self.failed("error", f"returned {type(output).__name__}, not a DataFrame")
+        if any(name is not None and name not in output for name in output.index.names):
+            output = output.reset_index()
+        if output.empty:
+            return self.failed("error", "the output has no rows")
+        finite = np.isfinite(output_values(output))
+        if not finite.all():
+            count = f"{np.count_nonzero(~finite)} of {finite.size}"
+            return self.failed("not finite", f"{count} output values are not finite numbers")
+        return Run(self.parameters, self.seed, output, drew=drew)
+
+
+def value_columns(output: pd.DataFrame) -> list[Any]:
+    return [name for name in output.columns.tolist() if str(name).strip().lower() == "value"]
+
+
+def output_values(output: pd.DataFrame) -> np.ndarray:
+    """The `value` column as floats, or all the numbers of a wide table."""
+    names = value_columns(output)
+    if not names:
+        return output.select_dtypes("number").to_numpy(dtype=float, na_value=np.nan).ravel()
+    values = output[names[0]].to_numpy().ravel()
+    return (
+        values
+        if values.dtype.kind in "biuf"
+        else pd.to_numeric(values, errors="coerce").astype(float)
+    )
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
+
+
+def show(parameters: dict[str, float]) -> str:
+    return ", ".join(f"{name} = {value:.6g}" for name, value in parameters.items())

@@ -1,0 +1,223 @@
+"""Files that are whole or absent, and dataclasses as netCDF."""
+
+import json
+import os
+import typing
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from stochcal.errors import StudyError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+_SMALL = 10_000
+T = TypeVar("T")
+
+
+@contextmanager
+def atomic(path: Path | str) -> Iterator[Path]:
+    """Yield a temporary path, with the same suffix, that becomes `path` once it is on the disk."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.part{path.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def check_version(version: int, path: Path | str) -> None:
+    if version > FORMAT_VERSION:
+        raise StudyError(
+            f"{path} has format version {version}, and this stochcal reads up to "
+            f"{FORMAT_VERSION}: upgrade stochcal"
+        )
+
+
+def encode_column(column: "pd.Series | pd.Index") -> tuple[dict[str, Any], np.ndarray]:
+    """A column as numbers, and what `decode_column` needs besides, fit for JSON."""
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        instants = pd.DatetimeIndex(column)
+        note, numbers = encode_column(instants.tz_convert(None))
+        return note | {"zone": str(instants.tz)}, numbers
+    values = np.asarray(column)
+    if values.dtype.kind in "mM":
+        return {"dtype": values.dtype.name}, values.view(np.int64)
+    if values.dtype.kind in "biuf":
+        return {"dtype": values.dtype.name}, values
+    if pd.api.types.infer_dtype(values) in {"date", "datetime"}:
+        return encode_column(pd.to_datetime(values))
+    codes, labels = pd.factorize(values)
+    return {"labels": [plain(label) for label in labels]}, codes.astype(np.int32)
+
+
+def decode_column(note: dict[str, Any], numbers: np.ndarray) -> "pd.Series":
+    import pandas as pd
+
+    if "labels" in note:
+        labels = pd.Series([*note["labels"], None] if (numbers < 0).any() else note["labels"])
+        return pd.Series(labels.array.take(numbers), copy=False)
+    column = pd.Series(numbers.astype(note["dtype"], copy=False), copy=False)
+    return column.dt.tz_localize("UTC").dt.tz_convert(note["zone"]) if "zone" in note else column
+
+
+def plain(label: Any) -> Any:
+    """A label or a column's name as JSON can hold it."""
+    label = label.item() if isinstance(label, np.generic) else label
+    return label if label is None or isinstance(label, str | int | float) else str(label)
+
+
+def save(obj: Any, path: Path | str) -> None:
+    """Write nested dataclasses: arrays as variables, all else as JSON in the `layout` attribute."""
+    import h5netcdf
+
+    writer = _Writer()
+    layout = json.dumps(writer.describe(obj, ()))
+    with atomic(path) as temporary, h5netcdf.File(temporary, "w") as file:
+        file.attrs.update(format_version=FORMAT_VERSION, layout=layout)
+        for name, array in writer.variables().items():
+            axes = {f"{name}_{axis}": size for axis, size in enumerate(array.shape)}
+            file.dimensions.update(axes)
+            file.create_variable(name, tuple(axes), data=array)
+
+
+def load(cls: type[T], path: Path | str) -> T:
+    """Read what `save` wrote. Classes come from the type hints of `cls`, never from the file."""
+    import h5py
+
+    try:
+        with h5py.File(path, "r") as file:
+            check_version(np.asarray(file.attrs["format_version"]).item(), path)
+            layout = json.loads(file.attrs["layout"])
+            return typing.cast(T, _Reader(file, path).build(layout, cls))
+    except (OSError, KeyError) as error:
+        raise StudyError(f"{path} is missing, damaged or not a stochcal file: {error}") from error
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.named: dict[str, np.ndarray] = {}
+        self.pools: dict[str, list[np.ndarray]] = {}
+
+    def variables(self) -> dict[str, np.ndarray]:
+        return self.named | {name: np.concatenate(parts) for name, parts in self.pools.items()}
+
+    def describe(self, obj: Any, place: tuple[str | int, ...]) -> Any:
+        if isinstance(obj, np.generic):
+            obj = obj.item()
+        if obj is None or isinstance(obj, str | int | float):
+            return obj
+        if isinstance(obj, np.ndarray):
+            return self.array(obj, place)
+        if is_dataclass(obj):
+            names = [field.name for field in fields(obj) if field.init]
+            parts = {name: self.describe(getattr(obj, name), (*place, name)) for name in names}
+            return {"is": "dataclass", "class": type(obj).__name__, "fields": parts}
+        if isinstance(obj, dict):
+            values = self.describe(list(obj.values()), place)["items"]
+            return {"is": "dict", "keys": self.describe(list(obj), place), "items": values}
+        if isinstance(obj, tuple | list):
+            items = [self.describe(item, (*place, i)) for i, item in enumerate(obj)]
+            return {"is": "tuple" if isinstance(obj, tuple) else "list", "items": items}
+        return self.table(obj, place)
+
+    def table(self, table: Any, place: tuple[str | int, ...]) -> dict[str, Any]:
+        import pandas as pd
+
+        if not isinstance(table, pd.DataFrame):
+            raise TypeError(f"cannot store the {type(table).__name__} at {place}")
+        columns = []
+        for i, column in enumerate([table.index, *(column for _, column in table.items())]):
+            note, numbers = encode_column(column)
+            columns.append([plain(column.name), note, self.array(numbers, (*place, i))])
+        return {"is": "table", "index": columns[0], "columns": columns[1:]}
+
+    def array(self, array: np.ndarray, place: tuple[str | int, ...]) -> dict[str, Any]:
+        note = {"is": "array", "dtype": array.dtype.str, "shape": array.shape}
+        if array.dtype.kind in "UO" or not array.size:
+            return note | {"items": array.ravel().tolist()}
+        if array.dtype.kind in "bmM":
+            array = array.astype(np.int8 if array.dtype.kind == "b" else np.int64)
+        # A variable costs milliseconds, so the many small arrays of sequences share a few.
+        if array.size < _SMALL and any(isinstance(part, int) for part in place):
+            name = f"_{array.dtype.name}"
+            pool = self.pools.setdefault(name, [])
+            pool.append(array.ravel())
+            return note | {"variable": name, "start": sum(map(len, pool[:-1]))}
+        name = ".".join(map(str, place)) or "values"
+        self.named[name] = array
+        return note | {"variable": name}
+
+
+class _Reader:
+    def __init__(self, file: Any, path: Path | str) -> None:
+        self.file, self.path = file, path
+        self.pools: dict[str, np.ndarray] = {}
+
+    def build(self, node: Any, hint: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        if node["is"] in {"array", "table"}:
+            return self.array(node) if node["is"] == "array" else self.table(node)
+        if node["is"] == "dataclass":
+            return self.dataclass(node, hint)
+        items = [self.build(item, hint) for item in node["items"]]
+        if node["is"] == "dict":
+            return dict(zip(self.build(node["keys"], hint), items, strict=True))
+        return tuple(items) if node["is"] == "tuple" else items
+
+    def dataclass(self, node: dict[str, Any], hint: Any) -> Any:
+        cls = next((c for c in _classes(hint) if c.__name__ == node["class"]), None)
+        if cls is None:
+            raise StudyError(f"{self.path} holds a {node['class']}, where {hint} was expected")
+        hints = typing.get_type_hints(cls)
+        return cls(**{k: self.build(v, hints[k]) for k, v in node["fields"].items() if k in hints})
+
+    def table(self, node: dict[str, Any]) -> "pd.DataFrame":
+        import pandas as pd
+
+        index, *columns = (
+            decode_column(note, self.array(numbers)).rename(name)
+            for name, note, numbers in [node["index"], *node["columns"]]
+        )
+        table = pd.concat(columns, axis=1) if columns else pd.DataFrame(index=index.index)
+        return (
+            table
+            if index.name is None and table.index.equals(pd.Index(index))
+            else table.set_axis(pd.Index(index))
+        )
+
+    def array(self, node: dict[str, Any]) -> np.ndarray:
+        name = node.get("variable")
+        if name is None:
+            values = np.array(node["items"], dtype=node["dtype"])
+        elif "start" in node:
+            if name not in self.pools:
+                self.pools[name] = self.file[name][...]
+            values = self.pools[name][node["start"] :][: int(np.prod(node["shape"]))].copy()
+        else:
+            values = self.file[name][...]
+        return values.astype(node["dtype"], copy=False).reshape(node["shape"])
+
+
+def _classes(hint: Any) -> Iterator[type]:
+    """Every class that a hint allows, through unions, containers and subclasses."""
+    inner = typing.get_args(hint)
+    if isinstance(hint, type) and hint not in (object, Any):
+        yield hint
+        inner = tuple(type.__subclasses__(hint)) if is_dataclass(hint) else ()
+    for part in inner:
+        yield from _classes(part)
