@@ -43,8 +43,10 @@ def test_results_predict_after_the_study_has_gone(tmp_path):
     tiny = Tiny(tmp_path)
     stochcal.run(tiny.file, results=tmp_path / "results")
     shutil.rmtree(tiny.folder)
-    predicted = stochcal.load(tmp_path / "results" / "my study").predict({"t": [2.5, 4.5]})
-    field = predicted.query("quantity == 'field'")
+    loaded = stochcal.load(tmp_path / "results" / "my study")
+    elsewhere = loaded.simulator_at({"level": 1.5, "decay rate": 0.2})
+    assert elsewhere["mean"].to_numpy() == pytest.approx(decay(1.5, 0.2), abs=0.02)
+    field = loaded.predict({"t": [2.5, 4.5]}).query("quantity == 'field'")
     assert field["mean"].to_numpy() == pytest.approx(decay(2, 0.3, np.array([2.5, 4.5])), abs=0.03)
 
 

@@ -33,7 +33,7 @@ rule probe_study:
         path("logs/probe.log"),
     conda:
         ENVIRONMENT
-    threads: lambda wildcards: project.threads(wildcards, workflow.cores)
+    threads: project.threads
     resources:
         mem_mb=project.memory,
         runtime=project.runtime,
@@ -55,7 +55,7 @@ rule simulate_batch:
         path("logs/simulate.{wave}.{batch}_of_{batches}.log"),
     conda:
         ENVIRONMENT
-    threads: lambda wildcards: project.threads(wildcards, workflow.cores)
+    threads: project.threads
     resources:
         mem_mb=project.memory,
         runtime=project.runtime,

@@ -35,23 +35,18 @@ class Command:
         return shlex.join(map(str, self.words))
 
 
-def _on_cluster(workflow: Any) -> bool:
-    """A cluster's job reads the Snakefile again, and must cut the waves into the same batches."""
-    return bool(workflow.remote_exec or (workflow.non_local_exec and not workflow.dryrun))
-
-
 class Project:
-    def __init__(self, config: Mapping[str, Any], root: Path, cluster: Callable[[], bool]) -> None:
-        self.root, self.cluster = root, cluster
+    def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
+        self.workflow, self.root = workflow, Path(workflow.basedir)
         self.results, self.digests = Path(str(config["results"])), Digests(DIGESTS)
         given = config["studies"]
         names = given if isinstance(given, list) else str(given).split(",")
-        defaults = YAML(typ="safe", pure=True).load(root / "config" / "config.yaml")
+        defaults = YAML(typ="safe", pure=True).load(self.root / "config" / "config.yaml")
         self.has_overview = names == defaults["studies"]
         self.plans: dict[str, Plan] = {}
         for name in map(str, names):
             is_path = Path(name).suffix or len(Path(name).parts) > 1
-            file = Path(name).absolute() if is_path else root / "config" / f"{name}.yaml"
+            file = Path(name).absolute() if is_path else self.root / "config" / f"{name}.yaml"
             if file.stem in self.plans:
                 raise StudyError(f"two studies are named {file.stem!r}: rename one")
             if {"{", "}"} & set(f"{self.results}{file.stem}"):
@@ -64,12 +59,17 @@ class Project:
     def open(cls, config: Mapping[str, Any], workflow: Any) -> "Project":
         """Read the studies and, unless this is a cluster's job, lock them until the run ends."""
         try:
-            project = cls(config, Path(workflow.basedir), lambda: _on_cluster(workflow))
+            project = cls(config, workflow)
             if workflow.is_main_process:
                 project._claim()
         except (StudyError, OSError) as error:
             sys.exit(f"error: {error}")
         return project
+
+    def cluster(self) -> bool:
+        """A cluster's job reads the Snakefile again, and must cut the waves into the same jobs."""
+        workflow = self.workflow
+        return bool(workflow.remote_exec or (workflow.non_local_exec and not workflow.dryrun))
 
     def _claim(self) -> None:
         self._locks = [lock(self.results / name) for name in self.plans]
@@ -138,10 +138,10 @@ class Project:
         alone = wildcards.batches == "1"
         return [] if alone else [self.path("waves/probe.txt", wildcards.study)]
 
-    def threads(self, wildcards: Wildcards, cores: int) -> int:
+    def threads(self, wildcards: Wildcards) -> int:
         plan = self.plans[wildcards.study]
         shares = wildcards.get("batches") == "1" and isinstance(plan.study.simulator, UserSimulator)
-        return cores if shares and not self.cluster() else plan.resources.threads
+        return self.workflow.cores if shares and not self.cluster() else plan.resources.threads
 
     def memory(self, wildcards: Wildcards) -> int:
         return self.plans[wildcards.study].resources.mem_mb or 2000
