@@ -112,7 +112,9 @@ class CommandSimulator(UserSimulator):
 
     @field_validator("templates")
     @classmethod
-    def _stay_in_the_run_folder(cls, templates: dict[str, Path], info: ValidationInfo) -> dict[str, Path]:
+    def _stay_in_the_run_folder(
+        cls, templates: dict[str, Path], info: ValidationInfo
+    ) -> dict[str, Path]:
         for name, source in templates.items():
             if PurePath(name).is_absolute() or ".." in PurePath(name).parts or not name:
                 raise ValueError(f"{name!r} must be a name inside the run's folder")
