@@ -193,7 +193,7 @@ class _Reader:
             decode_column(note, self.array(numbers)).rename(name)
             for name, note, numbers in [node["index"], *node["columns"]]
         )
-        table = pd.concat(columns, axis=1) if columns else index.to_frame()[[]]
+        table = pd.concat(columns, axis=1) if columns else pd.DataFrame([], index.index, [])
         return (
             table
             if index.name is None and table.index.equals(pd.Index(index))
