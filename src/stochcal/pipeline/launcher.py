@@ -27,7 +27,8 @@ def launch(
     command = [sys.executable, "-P", "-m", "snakemake", "--configfile", str(file)]
     command += ["--workflow-profile", str(ROOT / "profiles" / "default")]
     command += ["--snakefile", str(ROOT / "Snakefile")]
-    if cores or "--profile" not in extra:
+    # On a cluster, a number of cores would cap every job's threads.
+    if cores or not any(word.startswith(("--profile", "--executor")) for word in extra):
         command += ["--cores", cores or "1"]
     if target:
         command.append(target)
