@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from benchmarks import jakstat_exact
+from stochcal.simulators import jakstat_exact
 
 ROOT = Path(__file__).parents[1]
 

@@ -11,8 +11,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import jakstat_exact
-from stochcal.simulators import jakstat
+from stochcal.simulators import jakstat, jakstat_exact
 from stochcal.solver import solve
 
 THETA = (2, 0.7, 0.1, 0.18, 3.3, 200)

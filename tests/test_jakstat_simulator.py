@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 from scipy.stats import qmc
 
-from benchmarks import jakstat_exact
-from stochcal.simulators import jakstat
+from stochcal.simulators import jakstat, jakstat_exact
 from stochcal.solver import BlowUpError
 
 NAMES = (*jakstat_exact.NAMES, "precision", "length_scale")

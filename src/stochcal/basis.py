@@ -54,12 +54,19 @@ class Basis:
         along = centre @ (self.weight[:, None] * self.vectors)
         return along, max(float(centre @ centre - along @ along), 0)
 
+    def _compressed_distance(self, scores: Floats) -> Floats:
+        along, across = self._centre_parts
+        return np.sqrt(((scores + along) ** 2).sum(axis=1) + across)
+
     def stretch_at(self, scores: Floats) -> Floats:
         if np.isinf(self.radius):
             return np.ones(1)
-        along, across = self._centre_parts
-        reach = np.clip(np.sqrt(((scores + along) ** 2).sum(1) + across) / self.radius, 1e-9, 25)
+        reach = np.clip(self._compressed_distance(scores) / self.radius, 1e-9, 25)
         return np.sinh(reach) / reach
+
+    def distance_at(self, scores: Floats) -> Floats:
+        """The weighted distance of these outputs from the origin."""
+        return self._compressed_distance(scores) * self.stretch_at(scores)
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,13 @@ class Bases:
     candidates: tuple[Basis, ...]
 
 
-def basis(problem: Problem, ensemble: Ensemble) -> Bases:
+def basis(problem: Problem, ensemble: Ensemble) -> Bases | None:
+    """None for a method that has no use for these bases."""
+    uses_them = problem.study.method in ("emulator", "deterministic")
+    return default_bases(problem, ensemble) if uses_them else None
+
+
+def default_bases(problem: Problem, ensemble: Ensemble) -> Bases:
     ensemble = problem.prepare(ensemble)
     outputs = Outputs.of(ensemble.grid)
     focus = find_focus(ensemble, problem.observation_model(ensemble.grid), outputs)

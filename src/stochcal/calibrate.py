@@ -1,63 +1,63 @@
 """Sample the posterior."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import pandas as pd
+import numpy as np
 
 from stochcal.draws import Draws
-from stochcal.emulator.default import Emulator
-from stochcal.likelihood.layout import Layout
-from stochcal.likelihood.moments import Parts, Surrogate
+from stochcal.likelihood.moments import Surrogate
+from stochcal.methods.joint import sample_jointly
 from stochcal.posterior import Posterior
 from stochcal.problem import Problem
 from stochcal.sampling.chains import sample
 from stochcal.sampling.mixture import fit_mixture
-from stochcal.sampling.population import Population, temper
+from stochcal.sampling.population import Population, refresh, temper
+
+_SHARE_DRAWS = 3000
 
 
-def calibrate(problem: Problem, emulator: Emulator) -> Draws:
+def calibrate(problem: Problem, surrogate: Surrogate) -> Draws:
     """Draws that have converged, or the last ones at the sampler's limit."""
-    posterior, sampler = Posterior(problem, emulator), problem.study.sampler
+    posterior, study = Posterior(problem, surrogate), problem.study
     values = sample(
         posterior,
         posterior.dimension,
         problem.random("calibrate"),
-        ess=sampler.ess,
-        most_draws=sampler.max_draws,
-        landmarks=posterior.landmarks(emulator.settings),
+        ess=study.sampler.ess,
+        most_draws=study.sampler.max_draws,
+        landmarks=None if study.method == "direct" else posterior.landmarks(surrogate.settings),
         readout=posterior.space.from_normal,
     )
-    return Draws(posterior.space.names, values)
+    draws = Draws(posterior.space.names, values)
+    return sample_jointly(problem, surrogate, draws) if study.hyperparameters == "joint" else draws
 
 
-def emulator_share(problem: Problem, emulator: Emulator, draws: Draws) -> dict[str, float]:
+def emulator_share(problem: Problem, surrogate: Surrogate, draws: Draws) -> dict[str, float]:
     """For each parameter, how much narrower its posterior is without the emulator's variance."""
-    posterior, rng = Posterior(problem, _Certain(emulator)), problem.random("share")
+    if problem.study.method == "direct":
+        return {}
+    posterior, certain, rng = (
+        Posterior(problem, surrogate),
+        Posterior(problem, surrogate),
+        problem.random("share"),
+    )
+    certain.parts = lambda theta: (
+        replace(part, moments=replace(part.moments, sd=0 * part.moments.sd, doubt={}))
+        for part in posterior.parts(theta)
+    )
     z = posterior.space.to_normal(draws.table()[posterior.space.names].to_numpy())
-    doubtful = rng.permutation(z)[:1500]
-    # The path runs from the posterior itself, so it stays in the modes that were found.
-    population = Population(doubtful, posterior(doubtful), 0.0, fit_mixture(z, 8, rng).log_density)
-    certain = temper(posterior, population, 1, rng).points
-    ratios = certain.std(axis=0) / z.std(axis=0)
-    return {
-        name: float(max(1 - ratio, 0))
-        for name, ratio in zip(problem.space.names, ratios, strict=False)
-    }
-
-
-@dataclass(frozen=True)
-class _Certain:
-    """A surrogate that takes its own mean for the truth."""
-
-    surrogate: Surrogate
-
-    @property
-    def grid(self) -> pd.DataFrame:
-        return self.surrogate.grid
-
-    def at(self, layout: Layout) -> Parts:
-        parts = self.surrogate.at(layout)
-        return lambda theta: (
-            replace(part, moments=replace(part.moments, sd=0 * part.moments.sd, doubt={}))
-            for part in parts(theta)
-        )
+    z = rng.permutation(z)[:_SHARE_DRAWS]
+    # The path starts from the posterior itself, so it stays in the modes that were found. Where
+    # the two differ little, reweighting the same draws leaves no sampling noise in the ratio.
+    density = certain(z)
+    change = density - posterior(z)
+    weights = np.exp(change - change.max())
+    if weights.sum() ** 2 > len(z) / 4 * weights @ weights:
+        narrow = np.sqrt(np.atleast_2d(np.cov(z.T, aweights=weights)).diagonal())
+    else:
+        population = temper(certain, Population(z[:1000], density[:1000], 0.0, posterior), 1, rng)
+        narrow = refresh(
+            certain, population, fit_mixture(population.points, 4, rng), rng
+        ).points.std(0)
+    shares = np.maximum(1 - narrow / z.std(axis=0, ddof=1), 0).tolist()
+    return dict(zip(problem.space.names, shares, strict=False))

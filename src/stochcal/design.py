@@ -1,6 +1,6 @@
 """Choose where to run the simulator: first to fill the space, then where the posterior is."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -8,19 +8,19 @@ from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
 from stochcal.arrays import Floats
-from stochcal.basis import basis
-from stochcal.emulate import emulate
+from stochcal.basis import default_bases
+from stochcal.emulator.default import Emulator
+from stochcal.emulator.fit import default_emulator
 from stochcal.emulator.regression import Scaling
 from stochcal.ensemble import Ensemble
 from stochcal.posterior import Posterior
 from stochcal.problem import FEWEST_SETTINGS, Problem
 from stochcal.sampling.mixture import fit_mixture
-from stochcal.sampling.population import from_prior, refresh, temper, visit_landmarks
+from stochcal.sampling.population import flatten, from_prior, refresh, temper, visit_landmarks
 from stochcal.space import Space, design_scale
 
 _EXPLORING_SHARE = 0.2
 _EXPLORING_POWER = 0.3
-_AIMING_POWER = 0.5
 _CANDIDATES = 500
 
 
@@ -40,13 +40,16 @@ def design(problem: Problem, count: int, tried: pd.DataFrame | None, runs: Ensem
     rng = problem.random("design", len(earlier))
     if runs is None or len(runs.settings) < FEWEST_SETTINGS:
         return Wave(space.table(_fill_space(space, count, earlier, rng)))
-    aimed, wide, posterior = _candidates(problem, runs, max(_CANDIDATES, 3 * count), rng)
+    emulator = default_emulator(problem, runs, default_bases(problem, runs))
+    aimed, wide, posterior = _candidates(problem, emulator, max(_CANDIDATES, 3 * count), rng)
     # Rounding at random keeps the share in waves of one or two.
     exploring = int(_EXPLORING_SHARE * count + rng.random())
     chosen = earlier
     for candidates, size in ((aimed, count - exploring), (wide, exploring)):
         new, old = (design_scale(theta, space.logged) for theta in (candidates, chosen))
-        chosen = np.vstack([chosen, candidates[_most_informative(new, old, size)]])
+        chosen = np.vstack(
+            [chosen, candidates[_most_informative(new, old, emulator.doubt(new), size)]]
+        )
     return Wave(space.table(chosen[len(earlier) :]), space.table(posterior))
 
 
@@ -73,21 +76,25 @@ def _fill_space(space: Space, count: int, earlier: Floats, rng: np.random.Genera
 
 
 def _candidates(
-    problem: Problem, runs: Ensemble, count: int, rng: np.random.Generator
+    problem: Problem, emulator: Emulator, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
     """Distinct θ from around the posterior, from a far wider tempering of it, and from itself."""
-    posterior = Posterior(problem, emulate(problem, runs, basis(problem, runs)))
+    posterior = Posterior(problem, emulator)
     size = max(count, 50 * posterior.dimension)
     wide = temper(
         posterior, from_prior(posterior, posterior.dimension, size, rng), _EXPLORING_POWER, rng
     )
     narrow = temper(posterior, wide, 1, rng)
-    narrow = visit_landmarks(posterior, narrow, posterior.landmarks(runs.settings), rng)
+    narrow = visit_landmarks(posterior, narrow, posterior.landmarks(emulator.settings), rng)
     # Tempering up from the prior favours wherever the emulator is unsure; relaxing the posterior
-    # keeps to its own modes.
-    aimed = replace(narrow, power=_AIMING_POWER)
+    # keeps to its own modes. It also reaches those in the prior's tails, as the sampler will.
+    aimed = flatten(posterior, narrow, rng)
+    tails = fit_mixture(aimed.points, 8, rng)
     for _ in range(2):
-        aimed = refresh(posterior, aimed, fit_mixture(aimed.points, 4, rng), rng)
+        narrow = refresh(
+            posterior, narrow, fit_mixture(narrow.points, 4, rng).blend(tails, 0.4), rng
+        )
+    aimed = aimed.join(narrow)
 
     def theta(points: Floats) -> Floats:
         return posterior.split(posterior.space.from_normal(points))[0]
@@ -96,8 +103,11 @@ def _candidates(
     return theta(next(distinct)), theta(next(distinct)), theta(narrow.points)
 
 
-def _most_informative(candidates: Floats, tried: Floats, count: int) -> list[int]:
-    """Greedily, the candidates that most reduce a smooth process's variance over the rest."""
+def _most_informative(candidates: Floats, tried: Floats, doubt: Floats, count: int) -> list[int]:
+    """Greedily, the candidates that most reduce the emulator's doubt over the rest.
+
+    The doubt is the emulator's own; how one run would spread is that of a smooth process.
+    """
     unit = Scaling.of(candidates)
     variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(unit(candidates).T)))
     whitener = directions / np.sqrt(np.maximum(variances, 1e-9) * len(variances))
@@ -111,9 +121,13 @@ def _most_informative(candidates: Floats, tried: Floats, count: int) -> list[int
     left = matern(new, new) - cross.T @ np.linalg.solve(
         matern(old, old) + 1e-8 * np.eye(len(old)), cross
     )
+    # Doubt beyond the observations' own error is as bad as it gets.
+    scale = np.sqrt(doubt / (1 + doubt) / np.maximum(left.diagonal(), 1e-6))
+    scale /= scale.max() or 1
+    left *= np.outer(scale, scale)
     chosen: list[int] = []
     for _ in range(min(count, len(new))):
-        own = np.maximum(left.diagonal(), 0) + 1e-8
+        own = np.maximum(left.diagonal(), 0) + 1e-8 * scale**2 + 1e-300
         gain = (np.einsum("ij,ij->j", left, left) - left.diagonal() ** 2) / own
         gain[chosen] = -np.inf
         chosen.append(best := int(gain.argmax()))

@@ -33,7 +33,7 @@ class Ensemble:
     grid: pd.DataFrame
     """A row per output: `state`, then the coordinates."""
     values: Floats
-    """Runs × outputs, all finite."""
+    """Runs × outputs; all finite, but for NaN where a run of `method: koh` has no point."""
     setting_of_run: Integers
     failures: tuple[Failure, ...] = ()
 

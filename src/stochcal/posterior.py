@@ -1,5 +1,7 @@
 """The posterior of θ and the observation model's parameters, in the space that samplers use."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 
@@ -16,12 +18,18 @@ _CACHED_VALUES = 60_000
 
 class Posterior:
     def __init__(self, problem: Problem, surrogate: Surrogate) -> None:
-        self.parameters = problem.space
+        self.parameters, self._study = problem.space, problem.study
         self.model = problem.observation_model(surrogate.grid)
         self.space = Space(problem.space.priors | self.model.priors)
-        self.parts = surrogate.at(self.model.layout)
+        self.parts = surrogate.at(self.model.layout, problem.study)
         self.dimension = len(self.space.names)
         self._batch = int(np.clip(_CACHED_VALUES // len(self.model.values) // 16 * 16, 32, 400))
+
+    def under(self, surrogate: Surrogate) -> "Posterior":
+        """The same posterior with another surrogate on the same grid."""
+        other = copy.copy(self)
+        other.parts = surrogate.at(self.model.layout, self._study)
+        return other
 
     def split(self, points: Floats) -> tuple[Floats, Values]:
         """θ, and every value by name."""

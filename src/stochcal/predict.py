@@ -62,7 +62,7 @@ def simulator_at(
     layout = Layout.of(grid, locate(grid, grid if points is None else points))
     nodes, weights = np.polynomial.hermite_e.hermegauss(9)
     sums = np.zeros((4, len(layout.points), len(theta)))
-    for part in surrogate.at(layout)(theta):
+    for part in surrogate.at(layout, problem.study)(theta):
         moments = part.moments
         doubt, noise = np.sqrt(moments.doubt_variance(layout)), moments.noise_variance(layout)
         for node, weight in zip(nodes, weights * np.exp(part.log_weight), strict=True):
@@ -96,7 +96,10 @@ def predictive_draws(
     layout = Layout.of(grid, locate(grid, both))
     place = np.argsort(layout.points.index)
     observed, wanted = np.split(place, [len(model.points)])
-    joint, parts = _Joint(problem, model, layout, observed, rng), surrogate.at(layout)
+    joint, parts = (
+        _Joint(problem, model, layout, observed, rng),
+        surrogate.at(layout, problem.study),
+    )
 
     count = int(np.clip(_VALUES_HELD // len(both), 200, 2000))
     table = draws.table()[posterior.space.names].to_numpy()

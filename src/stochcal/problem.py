@@ -50,7 +50,12 @@ class Problem:
             return None
         tables, names = study.simulator.ensemble, list(study.parameters) or None
         return read_ensemble(
-            tables.design, tables.outputs, self.observations, study.coordinates, names
+            tables.design,
+            tables.outputs,
+            self.observations,
+            study.coordinates,
+            names,
+            study.method == "koh",
         )
 
     @cached_property

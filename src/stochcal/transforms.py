@@ -49,10 +49,10 @@ def transform_values(study: Study, states: pd.Series, values: Floats, what: str)
     values = values.copy() if changed else values
     for state in changed:
         name, own = study.transform_of(state), (states == state).to_numpy()
-        lowest = values[..., own].min()
+        lowest, present = np.nanmin(values[..., own]), np.isfinite(values[..., own])
         with np.errstate(all="ignore"):
             values[..., own] = TRANSFORMS[name].forward(values[..., own])
-        if not np.isfinite(values[..., own]).all():
+        if not np.isfinite(values[..., own][present]).all():
             advice = "; use log1p or sqrt for counts" if lowest == 0 else ""
             raise StudyError(f"{what} of {state!r} reach {lowest:g}, which has no {name}{advice}")
     return values

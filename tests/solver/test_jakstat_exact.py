@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import jakstat_exact
+from stochcal.simulators import jakstat_exact
 
 
 def test_runge_kutta_matches_the_reference_solution(shared):

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
 
 from stochcal.arrays import Flags, Floats, Integers
 from stochcal.basis import Basis
@@ -18,12 +17,17 @@ from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Moments, Part, Parts
 from stochcal.likelihood.terms import Term
 from stochcal.space import design_scale
+from stochcal.study.model import Study
 
 
 @dataclass(frozen=True)
 class Expert:
     basis: Basis
     weights: Regression
+
+    def doubt(self, inputs: Floats) -> Floats:
+        scores, variances = self.weights.predict(inputs)
+        return variances.sum(axis=1) * self.basis.stretch_at(scores) ** 2
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,12 @@ class Emulator:
     logged: Flags
     everywhere: Expert
     local: Expert | None
-    """Serves the θ whose nearest setting is one of the `inner` ones."""
-    inner: Flags
+    """Serves the θ whose outputs, by the other expert, are within `reach` of the origin."""
+    reach: float
     noise: Noise | None
     failures: FailureRegion | None
 
-    def at(self, layout: Layout) -> Parts:
+    def at(self, layout: Layout, study: Study) -> Parts:
         experts = [_Placed(self, e, layout) for e in (self.everywhere, self.local) if e]
 
         def parts(theta: Floats) -> Iterator[Part]:
@@ -54,12 +58,22 @@ class Emulator:
     def inputs(self) -> Floats:
         return design_scale(self.settings.to_numpy(float), self.logged)
 
+    def is_local(self, inputs: Floats) -> Flags:
+        if not self.local:
+            return np.zeros(len(inputs), dtype=bool)
+        return self.everywhere.basis.distance_at(self.everywhere.weights.mean(inputs)) <= self.reach
+
+    def doubt(self, inputs: Floats) -> Floats:
+        """The χ² by which the weights are expected to be wrong."""
+        doubt = self.everywhere.doubt(inputs)
+        return (
+            np.where(self.is_local(inputs), self.local.doubt(inputs), doubt)
+            if self.local
+            else doubt
+        )
+
     def _serving(self, inputs: Floats) -> Integers:
-        serving = np.zeros(len(inputs), dtype=int)
-        if self.local:
-            scaling = self.local.weights.inputs
-            nearest = cdist(scaling(inputs), scaling(self.inputs), "sqeuclidean").argmin(axis=1)
-            serving[self.inner[nearest]] = 1
+        serving = self.is_local(inputs).astype(int)
         if self.failures:
             serving[self.failures.holds(inputs)] = -1
         return serving

@@ -20,7 +20,7 @@ class FailureRegion:
     chance: Regression
 
     def holds(self, inputs: Floats) -> Flags:
-        return self.chance.predict(inputs)[0][:, 0] > 0.5
+        return self.chance.mean(inputs)[:, 0] > 0.5
 
 
 def failed_settings(ensemble: Ensemble) -> pd.DataFrame:

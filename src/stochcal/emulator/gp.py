@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.optimize import minimize
 
-from stochcal.arrays import Floats
+from stochcal.arrays import Floats, Integers
 
 # Hyperparameters are learnt from at most this many settings; predictions use all of them.
 _MOST_LEARNT_FROM = 320
@@ -91,6 +91,10 @@ class GaussianProcess:
     def _solved(self) -> Floats:
         return self._whitener.T @ (self._whitener @ self.targets)
 
+    def mean(self, inputs: Floats) -> Floats:
+        own = self.hyperparameters
+        return own.covariance(own.bend(inputs), self._bent) @ self._solved
+
     def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The mean of each column, and the variance that they share, nugget included."""
         own = self.hyperparameters
@@ -100,6 +104,18 @@ class GaussianProcess:
         white = blas.dtrmm(1, self._whitener, cross.T, lower=True, overwrite_b=True)
         prior = own.variance + (own.features(bent) ** 2).sum(axis=1)
         return mean, np.maximum(prior - np.einsum("mb,mb->b", white, white), 0) + own.nugget
+
+    def covariance(self, inputs: Floats, given: Integers) -> Floats:
+        """Between the process at these inputs and at the given ones among them, less the nugget."""
+        own = self.hyperparameters
+        bent = own.bend(inputs)
+        white = self._whitener @ own.covariance(self._bent, bent)
+        return own.covariance(bent, bent[given]) - white.T @ white[:, given]
+
+    def smoother(self, inputs: Floats) -> Floats:
+        """The weight of each row of the targets in the mean at each input."""
+        own = self.hyperparameters
+        return own.covariance(own.bend(inputs), self._bent) @ self._whitener.T @ self._whitener
 
     def leave_one_out(self) -> tuple[Floats, Floats]:
         """Each row's error when predicted from the others, and that error's variance."""

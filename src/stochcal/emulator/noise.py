@@ -41,11 +41,11 @@ class Noise:
 
     def sd(self, inputs: Floats, outputs: Integers | slice) -> Floats:
         """Outputs × batch."""
-        level = np.exp(np.clip(self.levels.predict(inputs)[0].T / 2, -100, 100))
+        level = np.exp(np.clip(self.levels.mean(inputs).T / 2, -100, 100))
         sd = level[self.state[outputs]]
         sd *= self.typical_sd[outputs, None]
         if self.shape_weights:
-            log_shape = self.shapes[outputs] @ self.shape_weights.predict(inputs)[0].T
+            log_shape = self.shapes[outputs] @ self.shape_weights.mean(inputs).T
             sd *= np.exp(np.clip(log_shape / 2, -5, 5))
         return sd
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stochcal.arrays import Floats
+from stochcal.arrays import Floats, Integers
 from stochcal.emulator.gp import GaussianProcess, fit_process
 
 # Leading columns matter most and get a process each; later ones share, which also steadies them.
@@ -36,11 +36,33 @@ class Regression:
     inflation: Floats
     """Each column's variance relative to its group's, as cross-validation finds it."""
 
+    def _standard(self, inputs: Floats) -> Floats:
+        return np.clip(self.inputs(inputs), -_FARTHEST, _FARTHEST)
+
+    def mean(self, inputs: Floats) -> Floats:
+        standard = self._standard(inputs)
+        return self.centre + np.hstack([one.mean(standard) for one in self.processes]) * self.sd
+
     def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The mean and variance, batch × columns."""
-        standard = np.clip(self.inputs(inputs), -_FARTHEST, _FARTHEST)
+        standard = self._standard(inputs)
         mean, variance = _side_by_side([process.predict(standard) for process in self.processes])
         return self.centre + mean * self.sd, variance * (self.inflation * self.sd**2)
+
+    @property
+    def nuggets(self) -> Floats:
+        """The part of each column's variance that is independent from one input to the next."""
+        own = [(p.targets, np.array([p.hyperparameters.nugget])) for p in self.processes]
+        return _side_by_side(own)[1][0] * self.inflation * self.sd**2
+
+    def covariance(self, inputs: Floats, given: Integers) -> Floats:
+        """Of the first column, between these inputs and the given ones among them."""
+        standard = self.processes[0].covariance(self._standard(inputs), given)
+        return standard * self.inflation[0] * self.sd[0] ** 2
+
+    def smoother(self, inputs: Floats) -> Floats:
+        """The weight of each setting in the first column's mean at each input."""
+        return self.processes[0].smoother(self._standard(inputs))
 
     def leave_one_out(self) -> tuple[Floats, Floats]:
         """The errors and their variances, settings × columns."""
@@ -54,9 +76,13 @@ def _side_by_side(groups: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
     return np.hstack(columns), np.repeat(variances, widths, axis=0).T
 
 
-def fit_regression(inputs: Floats, targets: Floats, noise: Floats | None = None) -> Regression:
-    """`noise` is the known variance of each target."""
+def fit_regression(
+    inputs: Floats, targets: Floats, noise: Floats | None = None, *, centred: bool = True
+) -> Regression:
+    """`noise` is the known variance of each target. Uncentred, the processes have zero mean."""
     scaling, outputs, count = Scaling.of(inputs), Scaling.of(targets), targets.shape[1]
+    if not centred:
+        outputs = Scaling(np.zeros(count), np.sqrt((targets**2).mean(axis=0)) + 1e-300)
     relative_noise = np.zeros_like(targets) if noise is None else noise / outputs.sd**2
     ends = range(1, count) if count <= len(_GROUP_ENDS) else [e for e in _GROUP_ENDS if e < count]
     processes = tuple(

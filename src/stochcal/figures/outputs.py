@@ -50,12 +50,22 @@ def _times_kappa(evidence: Evidence, state: str, values: Floats) -> Floats:
 
 def _draw_runs(axes: Axes, each: Slice, values: Floats, colour: str, name: str) -> None:
     if len(values):
-        mark = "-" if each.joined else "_"
-        axes.plot(each.x, values.T, mark, color=colour, alpha=0.55, linewidth=0.5, markersize=14)
+        mark = "." if np.isnan(values).any() else "-" if each.joined else "_"
+        axes.plot(
+            each.x,
+            values.T,
+            mark,
+            color=colour,
+            alpha=0.55,
+            linewidth=0.5,
+            markersize=14 if mark == "_" else 5,
+        )
         axes.plot(each.x[:0], [], color=colour, label=name)
 
 
 def _leave_out_wild_runs(axes: Axes, values: Floats, observed: pd.Series) -> None:
+    if np.isnan(values).any():
+        return
     ends = np.r_[np.quantile(values, [0.2, 0.8], axis=0).ravel(), observed]
     if room := np.ptp(ends):
         low, high = axes.get_ylim()

@@ -10,6 +10,7 @@ import pandas as pd
 from stochcal.arrays import Floats, Integers
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.terms import Term
+from stochcal.study.model import Study
 
 
 @dataclass(frozen=True)
@@ -67,5 +68,8 @@ class Surrogate(Protocol):
     @property
     def grid(self) -> pd.DataFrame: ...
 
-    def at(self, layout: Layout) -> Parts:
+    @property
+    def settings(self) -> pd.DataFrame: ...
+
+    def at(self, layout: Layout, study: Study) -> Parts:
         """A function of θ (batch × parameters). A θ that no part serves is impossible."""

@@ -14,16 +14,17 @@ from stochcal.study.simulators import Resources, UserSimulator
 from stochcal.study.tables import Table
 
 # The keys of a study that a stage ignores. A new key, or a new stage, thus errs towards rerunning.
-_AFTER_FITTING = {"title", "predict", "sampler"}
+_ANALYSES = {"analyses", "validation"}
+_AFTER_FITTING = {"title", "predict", "sampler", "hyperparameters"} | _ANALYSES
 _IGNORED = {
-    "gather": _AFTER_FITTING | {"discrepancy", "error", "transform", "method"},
+    "gather": _AFTER_FITTING | {"discrepancy", "error", "transform", "components"},
     "basis": _AFTER_FITTING,
     "emulate": _AFTER_FITTING,
     "next": _AFTER_FITTING,
-    "calibrate": {"title", "predict"},
-    "converge": {"title", "predict"},
-    "predict": {"title"},
-    "figures": {"title"},
+    "calibrate": {"title", "predict"} | _ANALYSES,
+    "converge": {"title", "predict"} | _ANALYSES,
+    "predict": {"title"} | _ANALYSES,
+    "figures": {"title"} | _ANALYSES,
 }
 _ASSETS = {"figures": {".mplstyle"}, "report": {".html", ".css", ".js", ".jinja", ".j2"}}
 # These stages only fetch or make what is kept, so no data or library edit makes them stale.

@@ -86,7 +86,7 @@ class Results:
             ensemble=self.ensemble,
             bases=self.bases,
             surrogate=self.surrogate,
-            validation=self.read("cross_validation", CrossValidation),
+            validation=self.read("cross_validation", CrossValidation | None),
             draws=self.draws,
             emulator_share=self.read("emulator_share", dict),
             predictions=self.predictions,

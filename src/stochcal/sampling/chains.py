@@ -14,9 +14,9 @@ from stochcal.sampling.population import (
     LogDensity,
     Population,
     from_prior,
-    refresh,
     temper,
     visit_landmarks,
+    warm_up,
 )
 from stochcal.sampling.shear import Shear, fit_shear
 
@@ -108,36 +108,23 @@ def _learn(
     return Proposals(mixture, np.exp(np.minimum(proposed[:, None] - held, 0)).mean(), effort)
 
 
-def _warm_up(
-    posterior: LogDensity, archive: Population, size: int, rng: np.random.Generator
-) -> tuple[Population, Mixture]:
-    """The archive with two more generations of draws, and a mixture that covers the tails."""
-    population = archive.take(rng.permutation(len(archive.points))[:size])
-    power = 1 / (1 + 2.5 / np.sqrt(population.points.shape[1]))
-    flattened = replace(population, power=power, origin=lambda points: np.zeros(len(points)))
-    for _ in range(3):
-        flattened = refresh(posterior, flattened, fit_mixture(flattened.points, 6, rng), rng)
-    tails = fit_mixture(flattened.points, 8, rng)
-    for _ in range(2):
-        mixture = fit_mixture(archive.points[-4 * size :], 8, rng).blend(tails, 0.2)
-        population = refresh(posterior, population, mixture, rng)
-        archive = archive.join(population)
-    return archive, tails
-
-
 def population_size(dimension: int) -> int:
     return int(np.clip(100 * dimension, 800, 4000))
 
 
 def extend_until_converged(
-    advance: Callable[[int], Floats], ess: float, most_draws: int, patience: float = np.inf
+    advance: Callable[[int], Floats],
+    ess: float,
+    most_draws: int,
+    patience: float = np.inf,
+    chains: int = CHAINS,
 ) -> tuple[Floats, float]:
     """Call `advance(steps)`, which returns all draws so far, until the diagnostics pass.
 
     Stops early if the chains look set to need `patience` times their first length. Returns the
     draws and their shortfall.
     """
-    first = min(max(_SHORTEST_CHAIN, int(1.4 * ess / CHAINS)), most_draws)
+    first = min(max(_SHORTEST_CHAIN, int(1.4 * ess / chains)), most_draws)
     length, steps = 0, first
     while True:
         draws = advance(steps)
@@ -173,7 +160,7 @@ def sample(
         shear = fit_shear(population.points)
         straight = partial(_sheared, posterior, shear)
         population = replace(population, points=shear.straighten(population.points))
-        population, tails = _warm_up(straight, population, size, rng)
+        population, tails = warm_up(straight, population, size, rng)
         move = _PooledMove(_learn(straight, population, tails, effort, rng), rng)
         sampler = emcee.EnsembleSampler(CHAINS, dimension, straight, moves=move, vectorize=True)
         start = rng.choice(population.points[-size:], CHAINS, replace=False)

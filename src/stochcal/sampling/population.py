@@ -130,6 +130,28 @@ def refresh(
     return replace(population, points=points, log_posterior=values)
 
 
+def warm_up(
+    posterior: LogDensity, archive: Population, size: int, rng: np.random.Generator
+) -> tuple[Population, Mixture]:
+    """The archive with two more generations of draws, and a mixture that covers the tails."""
+    population = archive.take(rng.permutation(len(archive.points))[:size])
+    tails = fit_mixture(flatten(posterior, population, rng).points, 8, rng)
+    for _ in range(2):
+        mixture = fit_mixture(archive.points[-4 * size :], 8, rng).blend(tails, 0.2)
+        population = refresh(posterior, population, mixture, rng)
+        archive = archive.join(population)
+    return archive, tails
+
+
+def flatten(posterior: LogDensity, population: Population, rng: np.random.Generator) -> Population:
+    """Let posterior draws spread to a power of the posterior that overlaps it, prior and all."""
+    power = 1 / (1 + 2.5 / np.sqrt(population.points.shape[1]))
+    population = replace(population, power=power, origin=lambda points: np.zeros(len(points)))
+    for _ in range(3):
+        population = refresh(posterior, population, fit_mixture(population.points, 6, rng), rng)
+    return population
+
+
 def visit_landmarks(
     posterior: LogDensity, population: Population, landmarks: Floats, rng: np.random.Generator
 ) -> Population:

@@ -40,7 +40,7 @@ def simulator_key(spec: SimulatorSpec) -> str:
             ["command", words, templates, read, _contents(spec.input_files(), spec.folder)]
         )
     if isinstance(spec, JakstatSimulator):
-        return digest(["jakstat", _sources("simulators/jakstat*.py", "solver/**/*.py")])
+        return digest(["jakstat", _sources("simulators/jakstat.py", "solver/**/*.py")])
     if isinstance(spec, RiverSimulator):
         from stochcal.simulators.river import RiverModel
 

@@ -6,7 +6,10 @@ s is the day of the year, and R_a is the air temperature less its own sinusoid.
 """
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,9 +65,21 @@ class RiverModel:
         days = self.dates.to_numpy("datetime64[D]")
         return hashlib.sha256(days.tobytes() + self.air.tobytes()).hexdigest()
 
-    def mean(self, parameters: dict[str, float]) -> Floats:
-        season = np.sin(self.angle - 2 * np.pi * parameters["s0"] / YEAR)
-        return parameters["a1"] + parameters["a2"] * season + parameters["K"] * self.anomaly
+    def mean(self, parameters: Mapping[str, Any]) -> Floats:
+        """For each day, and for each member of a batch if the parameters are arrays."""
+        a2, start = parameters["a2"], 2 * np.pi * parameters["s0"] / YEAR
+        return self._columns @ [
+            parameters["a1"],
+            a2 * np.cos(start),
+            -a2 * np.sin(start),
+            parameters["K"],
+        ]
+
+    @cached_property
+    def _columns(self) -> Floats:
+        return np.column_stack(
+            [np.ones(len(self.air)), np.sin(self.angle), np.cos(self.angle), self.anomaly]
+        )
 
     def __call__(self, parameters: dict[str, float], rng: np.random.Generator) -> pd.DataFrame:
         water = rng.normal(self.mean(parameters), parameters["sigma"])

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PrivateAttr, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, PrivateAttr, model_validator
 
 from stochcal.study.base import Section
 from stochcal.study.functions import UserFunction
@@ -18,6 +18,11 @@ MOST_SETTINGS = 10_000
 MOST_RUNS = 200_000
 # Columns of the design table, placeholders of a command, and dimensions of the posterior.
 _RESERVED = {"run", "wave", "replicate", "seed", "output", "study", "chain", "draw"}
+_KEYS_OF_METHODS = {
+    "hyperparameters": ("emulator", "published", "koh", "deterministic"),
+    "components": ("published",),
+    "closed_form": ("direct",),
+}
 
 
 class Design(Section):
@@ -57,6 +62,15 @@ class Sampler(Section):
     """Draws per chain after which a run that has not converged fails."""
 
 
+class Validation(Section):
+    """Simulation-based calibration."""
+
+    truths: int = Field(default=100, ge=5, le=10_000)
+    """Synthetic data sets to calibrate. Each costs one simulator run."""
+    waves: bool = False
+    """Run the study's later waves afresh for each truth, in place of one shared ensemble."""
+
+
 class Study(Section):
     """One calibration. Paths are relative to the study file."""
 
@@ -82,8 +96,18 @@ class Study(Section):
     """The size of the observation error, where the observations have no `sd`; or one per state."""
     transform: Annotated[dict[str, Transform], per_state()] = {}  # noqa: RUF012
     """`log`, `log1p` or `sqrt`, applied to outputs and observations alike; or one per state."""
-    method: Literal["emulator"] = "emulator"
-    """What stands for the simulator in the likelihood."""
+    method: Literal["emulator", "published", "koh", "direct", "deterministic"] = "emulator"
+    """What stands for the simulator in the likelihood. All but `emulator` design in one shot."""
+    hyperparameters: Literal["fitted", "joint"] = "fitted"
+    """Whether the emulator's hyperparameters are fitted to the runs, or sampled along with θ."""
+    components: PositiveInt | None = None
+    """For `published`: the number of components. By default it is cross-validated."""
+    closed_form: UserFunction | None = None
+    """For `direct`: `FILE:FUNCTION` from parameters to the mean outputs and their covariance."""
+    analyses: list[Literal["compare", "sweep", "sensitivity", "validate", "weights", "solver"]] = []  # noqa: RUF012
+    """Further analyses to run by default and to put in the report."""
+    validation: Validation = Validation()
+    """The settings of the `validate` target."""
     sampler: Sampler = Sampler()
     """When to stop sampling."""
     predict: Table | None = None
@@ -116,6 +140,20 @@ class Study(Section):
 
     def transform_of(self, state: str) -> Transform:
         return self.transform.get(state) or self.transform.get(EVERY_STATE) or "none"
+
+    @model_validator(mode="after")
+    def _suits_its_method(self) -> Self:
+        for key, methods in _KEYS_OF_METHODS.items():
+            if getattr(self, key) != Study.model_fields[key].default and self.method not in methods:
+                raise ValueError(f"`{key}` has no effect with `method: {self.method}`")
+        if self.method == "direct" and not self.runnable:
+            raise ValueError("`method: direct` runs the simulator, which an ensemble cannot do")
+        if self.method != "emulator":
+            if self.design.waves not in (None, 1):
+                raise ValueError(f"`method: {self.method}` needs a one-shot design: `waves: 1`")
+            # The model is frozen, and this default depends on another key.
+            vars(self)["design"] = self.design.model_copy(update={"waves": 1})
+        return self
 
     @model_validator(mode="after")
     def _names_its_parameters(self) -> Self:

@@ -127,7 +127,7 @@ def _parse(
     except DateError as error:
         refuse_cell(*error.args)
     if dates is not None:
-        return words.spread(dates.astype(DATE_TYPE), np.datetime64("NaT"))
+        return words.spread(dates.astype(DATE_TYPE), np.datetime64("NaT", "us"))
     if not all(map(is_number, [] if words.marks else words.filled)):
         return pd.array(np.array([*words.cells, ""], dtype=object)[words.codes], dtype="str")
     mark = spelling.decimal or words.marks

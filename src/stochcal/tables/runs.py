@@ -9,7 +9,7 @@ from stochcal.errors import StudyError
 from stochcal.study.tables import Table
 from stochcal.tables.cells import as_numbers, as_text, is_text, refuse
 from stochcal.tables.header import is_datum
-from stochcal.tables.keys import canonical_grid, describe, distinct_rows
+from stochcal.tables.keys import canonical_grid, describe, distinct_rows, labels
 from stochcal.tables.names import UNNAMED, find_column, require_column
 from stochcal.tables.netcdf import SUFFIXES, read_netcdf
 from stochcal.tables.outputs import OutputReader
@@ -25,21 +25,28 @@ def read_ensemble(
     observations: pd.DataFrame,
     coordinates: list[str] | None = None,
     parameters: list[str] | None = None,
+    scattered: bool = False,
 ) -> Ensemble:
-    """Runs made elsewhere. The order of either table's rows does not change the result."""
+    """Runs made elsewhere. The order of either table's rows does not change the result.
+
+    `scattered` runs need share no grid: it is then all their points and the observed ones, and a
+    run's values are NaN at the others' points.
+    """
     rows = read_rows(design, [n for n in _BOOKKEEPING if not find_column(n, parameters or [])])
     if design.file is not None and design.file == outputs.file:
         rows = _without_outputs(rows, outputs, observations)
     settings = _settings(rows, parameters or [], design.name)
-    runs, grid, values = _outputs(outputs, OutputReader(observations, coordinates, outputs.name))
+    runs, grid, values = _outputs(
+        outputs, OutputReader(observations, coordinates, outputs.name), scattered
+    )
     row_of_run = _match(rows, settings, runs, design.name, outputs.name)
     order = _run_order(runs, settings.iloc[row_of_run], values)
-    used = ~np.isnan(values).all(axis=0)
-    if not used.any():
+    used = ~np.isnan(values).all(axis=0) | scattered
+    if np.isnan(values).all():
         raise StudyError(f"{outputs.name}: every value is missing")
     grid = grid[used].reset_index(drop=True)
     finite = np.isfinite(values)[:, used]
-    finished = np.asarray(finite.all(axis=1))
+    finished = np.asarray(finite.any(axis=1) if scattered else finite.all(axis=1))
     failures = tuple(
         Failure(
             parameters={name: float(x) for name, x in settings.iloc[row_of_run[run]].items()},
@@ -102,7 +109,9 @@ def _waves(rows: pd.DataFrame, settings: pd.DataFrame, source: str) -> Integers:
     return np.unique(_finite(rows["wave"], source), return_inverse=True)[1]
 
 
-def _outputs(table: Table, reader: OutputReader) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
+def _outputs(
+    table: Table, reader: OutputReader, scattered: bool
+) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
     """A row per run with its `run` and `replicate` where given, the grid, and runs × outputs."""
     if table.file is not None and table.file.suffix.lower() in SUFFIXES:
         runs, long, values = read_netcdf(table)
@@ -114,7 +123,8 @@ def _outputs(table: Table, reader: OutputReader) -> tuple[pd.DataFrame, pd.DataF
         return runs, grid, values[:, np.argsort(place)]
     long = reader.long(read_rows(table))
     keys = reader.keys(long)
-    grid, place = canonical_grid(keys)
+    grid, place = canonical_grid(pd.concat([keys, _observed(reader, keys)]) if scattered else keys)
+    place = place[: len(keys)]
     names = long[[name for name in ("run", "replicate") if name in long]]
     if "run" in names:
         _refuse_blanks(names["run"], table.name)
@@ -124,10 +134,22 @@ def _outputs(table: Table, reader: OutputReader) -> tuple[pd.DataFrame, pd.DataF
     cell = run * len(grid) + place
     if len(cell) != len(runs) * len(grid) or np.bincount(cell).max() > 1:
         reader.refuse_repeats(long, keys, cell)
-        _refuse_other_grids(runs, run, grid, place, table.name)
-    values = np.empty(len(cell))
+        if not scattered:
+            _refuse_other_grids(runs, run, grid, place, table.name)
+    values = np.full(len(runs) * len(grid), np.nan)
     values[cell] = convert(long["value"].to_numpy(), table)
     return runs, grid, values.reshape(len(runs), len(grid))
+
+
+def _observed(reader: OutputReader, keys: pd.DataFrame) -> pd.DataFrame:
+    """The observed points that have the states and labels of some run. The rest are mistakes."""
+    observed, words = reader.observations, ["state", *labels(keys)]
+    points = pd.DataFrame(
+        {name: observed[require_column(name, observed, "the observations")] for name in keys}
+    )
+    if not points.dtypes.equals(keys.dtypes):
+        return keys[:0]
+    return points.merge(keys[words].drop_duplicates())
 
 
 def _positions(names: pd.DataFrame, place: np.ndarray) -> Integers:
@@ -150,7 +172,7 @@ def _refuse_other_grids(
     raise StudyError(
         f"{source}: {_run_name(runs, having[0])} has a row for {describe(grid, rarest)} and "
         f"{_run_name(runs, lacking)} has none; runs must share one grid, with blank values "
-        "where a run failed"
+        "where a run failed, unless the method is `koh`"
     )
 
 

@@ -1,0 +1,83 @@
+"""Fit the default emulator, choosing among the bases by cross-validation near the data."""
+
+import numpy as np
+
+from stochcal.arrays import Floats
+from stochcal.basis import Bases, Basis
+from stochcal.emulator.algebra import Outputs
+from stochcal.emulator.default import Emulator, Expert
+from stochcal.emulator.failures import failed_settings, fit_failure_region
+from stochcal.emulator.noise import Noise, fit_noise
+from stochcal.emulator.regression import fit_regression
+from stochcal.ensemble import Ensemble
+from stochcal.problem import Problem
+from stochcal.space import design_scale
+
+# A held-out χ² below this does not move the posterior, so no other basis is tried.
+_GOOD_ENOUGH = 0.02
+# A basis must beat a simpler one by two standard errors, or by this much in mean log χ².
+_MARGIN = 0.2
+_INNER_SHARE = 0.9
+
+
+def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases) -> Emulator:
+    ensemble, logged, misfit = problem.prepare(ensemble), problem.space.logged, bases.focus.misfit
+    inputs = design_scale(ensemble.settings.to_numpy(float), logged)
+    noise = fit_noise(ensemble, inputs, misfit, Outputs.of(ensemble.grid))
+    near = np.argsort(misfit)[: max(10, len(misfit) // 4)]
+    chosen: dict[bool, Expert] = {}
+    best = None
+    for basis in bases.candidates:
+        expert = Expert(basis, fit_regression(*_training(basis, ensemble, inputs, noise)))
+        score = np.log(_held_out_chi2(expert)[near] + 0.01)
+        if best is None or _clearly_lower(score - best):
+            best, chosen[basis.kind == "local"] = score, expert
+        if np.nanmean(best) < np.log(_GOOD_ENOUGH):
+            break
+    local = chosen.get(True)
+    reach = np.quantile(local.basis.distance_at(local.basis.scores), _INNER_SHARE) if local else 0
+    failed = design_scale(failed_settings(ensemble).to_numpy(float), logged)
+    failures = fit_failure_region(inputs, failed)
+    return Emulator(
+        ensemble.grid,
+        ensemble.settings,
+        logged,
+        chosen[False],
+        local,
+        float(reach),
+        noise,
+        failures,
+    )
+
+
+def _clearly_lower(differences: Floats) -> bool:
+    known = differences[np.isfinite(differences)]
+    return bool(known.mean() < -min(_MARGIN, 2 * known.std() / np.sqrt(len(known))))
+
+
+def _training(
+    basis: Basis, ensemble: Ensemble, inputs: Floats, noise: Noise | None
+) -> tuple[Floats, Floats, Floats | None]:
+    """The inputs, the scores, and the variance that replicate noise gives each score."""
+    if noise is None:
+        return inputs[basis.kept], basis.scores, None
+    total = basis.weight**2 @ noise.sd(inputs, slice(None)) ** 2
+    scores = np.clip(ensemble.values, -1e100, 1e100) @ (basis.vectors * basis.weight[:, None] ** 2)
+    squares = ensemble.average((scores - ensemble.average(scores)[ensemble.setting_of_run]) ** 2)
+    count = ensemble.replicates[:, None]
+    seen = squares * count / np.maximum(count - 1, 1)
+    pooled = basis.kept & (ensemble.replicates > 1)
+    pooled = pooled if pooled.any() else ensemble.replicates > 1
+    modelled = total[:, None] * np.minimum(seen / total[:, None], 10)[pooled].mean(axis=0)
+    # The model's variance counts for ten replicates beside a setting's own.
+    variance = (10 * modelled + (count - 1) * seen) / (count + 9) / count
+    return inputs[basis.kept], basis.scores, variance[basis.kept] / basis.stretch[:, None] ** 2
+
+
+def _held_out_chi2(expert: Expert) -> Floats:
+    """Per setting of the whole ensemble; NaN for those that the expert leaves out."""
+    basis = expert.basis
+    errors = expert.weights.leave_one_out()[0] * basis.stretch[:, None]
+    chi2 = np.full(len(basis.kept), np.nan)
+    chi2[basis.kept] = (errors**2).sum(axis=1) + basis.dropped_by_setting
+    return chi2

@@ -1,0 +1,121 @@
+"""The simulator itself, inside the sampler (Higdon et al. 2004).
+
+Each proposal brings a fresh realization, and a chain keeps its realization until a proposal is
+accepted. That samples the exact joint posterior of θ and the realization (Andrieu & Roberts 2009).
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from stochcal.arrays import Floats
+from stochcal.emulator.algebra import Outputs, autoregression
+from stochcal.emulator.focus import find_focus
+from stochcal.ensemble import Ensemble
+from stochcal.errors import StudyError
+from stochcal.grid import assemble
+from stochcal.likelihood.layout import Layout
+from stochcal.likelihood.moments import Moments, Part, Parts
+from stochcal.problem import Problem
+from stochcal.simulate import simulate
+from stochcal.study.functions import UserFunction, describe
+from stochcal.study.model import Study
+from stochcal.study.river import RiverSimulator
+from stochcal.transforms import transform_values
+
+# The χ² that the simulator's noise may add before fresh realizations are hardly ever accepted.
+_MOST_NOISE = 2
+
+
+@dataclass(frozen=True)
+class Direct:
+    grid: pd.DataFrame
+    settings: pd.DataFrame
+
+    def at(self, layout: Layout, study: Study) -> Parts:
+        if study.closed_form:
+            return partial(self._closed_form, layout, study.closed_form)
+        if isinstance(study.simulator, RiverSimulator):
+            return self._river(layout, study.simulator)
+        return partial(self._realizations, layout, study)
+
+    def _named(self, theta: Floats) -> pd.DataFrame:
+        return pd.DataFrame(theta, columns=self.settings.columns)
+
+    def _on_grid(self, tables: list[pd.DataFrame]) -> Floats:
+        grid, values = assemble(tables, self.grid, list(self.grid.columns[1:]))
+        if len(grid) != len(self.grid):
+            raise StudyError(
+                f"an output has {len(grid)} values, where the runs have {len(self.grid)}"
+            )
+        return values
+
+    def _realizations(self, layout: Layout, study: Study, theta: Floats) -> Iterator[Part]:
+        runs = simulate(
+            study.simulator, self._named(theta), seed=study.seed, replicates=1, store=None
+        )
+        if any(run.failure and run.failure.kind == "timeout" for run in runs):
+            raise StudyError(
+                "a run timed out in the direct sampler, which would bias it: raise `timeout`"
+            )
+        finished = {index: run.output for index, run in enumerate(runs) if run.output is not None}
+        if finished:
+            values = self._on_grid(list(finished.values()))
+            values = transform_values(study, self.grid["state"], values, "the outputs")
+            yield Part(np.array(list(finished)), Moments.exact(layout.interpolation @ values.T))
+
+    def _closed_form(self, layout: Layout, function: UserFunction, theta: Floats) -> Iterator[Part]:
+        call = function.load()
+        try:
+            tables, covariances = zip(
+                *map(call, self._named(theta).to_dict("records")), strict=True
+            )
+            order = self._on_grid([tables[0].assign(value=np.arange(len(tables[0])))])[0].astype(
+                int
+            )
+            variances, directions = np.linalg.eigh(np.array(covariances)[:, order[:, None], order])
+        except Exception as error:
+            raise StudyError(
+                "`closed_form` must return the table of mean outputs and the covariance of its "
+                f"rows: {describe(error, function.input_files())}"
+            ) from error
+        roots = (directions * np.sqrt(np.maximum(variances, 0))[:, None]).T
+        factors = np.array([layout.interpolation @ root for root in roots])
+        moments = Moments.exact(layout.interpolation @ self._on_grid(list(tables)).T)
+        yield Part(np.arange(len(theta)), replace(moments, factors=factors))
+
+    def _river(self, layout: Layout, spec: RiverSimulator) -> Callable[[Floats], Iterator[Part]]:
+        from stochcal.simulators.river import RiverModel
+
+        river, ((state, geometry),) = RiverModel.from_spec(spec), layout.states.items()
+
+        def parts(theta: Floats) -> Iterator[Part]:
+            parameters = dict(zip(self.settings.columns, theta.T, strict=True))
+            moments = Moments.exact(layout.interpolation @ river.mean(parameters))
+            noise = autoregression(parameters["sigma"][None], geometry, 1e-9)
+            yield Part(np.arange(len(theta)), replace(moments, noise={state: [noise]}))
+
+        return parts
+
+
+def prepare_direct(problem: Problem, ensemble: Ensemble) -> Direct:
+    """The runs give the grid, and show whether the simulator is quiet enough for this method."""
+    study, ensemble = problem.study, problem.prepare(ensemble)
+    if study.closed_form or isinstance(study.simulator, RiverSimulator):
+        if set(study.transform.values()) - {"none"}:
+            raise StudyError("a closed-form likelihood cannot be combined with a `transform`")
+        return Direct(ensemble.grid, ensemble.settings)
+    focus = find_focus(
+        ensemble, problem.observation_model(ensemble.grid), Outputs.of(ensemble.grid)
+    )
+    deviations = (ensemble.values - ensemble.means[ensemble.setting_of_run]) * focus.weight
+    noise = np.median(ensemble.average((deviations**2).sum(axis=1))[np.argsort(focus.misfit)[:5]])
+    if noise > _MOST_NOISE:
+        raise StudyError(
+            f"the simulator's own noise adds about {noise:.0f} to χ², so `method: direct` would "
+            "not mix: use `method: emulator`, or give the simulator's `closed_form`"
+        )
+    return Direct(ensemble.grid, ensemble.settings)

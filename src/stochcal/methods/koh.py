@@ -1,0 +1,98 @@
+"""Kennedy & O'Hagan (2001): for each state, one Gaussian process over coordinates and parameters.
+
+The joint density of field and simulator data is that of the runs, which θ does not enter, times
+that of the field given the runs, which is what the parts describe.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from stochcal.arrays import Flags, Floats, Integers
+from stochcal.emulator.regression import Regression, fit_regression
+from stochcal.ensemble import Ensemble
+from stochcal.errors import StudyError
+from stochcal.grid import axes, labels, positions
+from stochcal.likelihood.layout import Layout
+from stochcal.likelihood.moments import Moments, Part, Parts
+from stochcal.likelihood.terms import Dense, Term, White
+from stochcal.problem import Problem
+from stochcal.space import design_scale
+from stochcal.study.model import Study
+
+MOST_VALUES = 2000
+MOST_OBSERVATIONS = 300
+
+
+@dataclass(frozen=True)
+class KennedyOHagan:
+    grid: pd.DataFrame
+    settings: pd.DataFrame
+    logged: Flags
+    processes: tuple[Regression, ...]
+    """One for each state of the grid."""
+
+    def process_of(self, state: str) -> Regression:
+        return self.processes[list(self.grid["state"].unique()).index(state)]
+
+    def inputs(self, points: pd.DataFrame, theta: Floats) -> Floats:
+        """Batch × points × (coordinates, then parameters)."""
+        places, inputs = coordinates(self.grid, points), design_scale(theta, self.logged)
+        shape = (len(theta), len(places))
+        sides = (places[None], inputs[:, None])
+        return np.concatenate([np.broadcast_to(x, (*shape, x.shape[2])) for x in sides], axis=2)
+
+    def at(self, layout: Layout, study: Study) -> Parts:
+        def parts(theta: Floats) -> Iterator[Part]:
+            inputs = self.inputs(layout.points, theta)
+            mean = np.empty((len(layout.points), len(theta)))
+            doubt: dict[str, list[Term]] = {}
+            noise: dict[str, list[Term]] = {}
+            for state, geometry in layout.states.items():
+                regression, own = self.process_of(state), inputs[:, geometry.rows]
+                centre, variance = regression.predict(own.reshape(-1, own.shape[2]))
+                mean[geometry.rows] = centre.reshape(own.shape[:2]).T
+                nugget = regression.nuggets[0]
+                diagonal = variance.reshape(own.shape[:2]).T - nugget
+                doubt[state] = [Dense(np.ones(1), partial(_covariance, regression, own), diagonal)]
+                noise[state] = [White(np.sqrt([nugget]))]
+            yield Part(
+                np.arange(len(theta)), replace(Moments.exact(mean), doubt=doubt, noise=noise)
+            )
+
+        return parts
+
+
+def _covariance(regression: Regression, inputs: Floats, batch: slice, given: Integers) -> Floats:
+    return np.array([regression.covariance(points, given) for points in inputs[batch]])
+
+
+def coordinates(grid: pd.DataFrame, points: pd.DataFrame) -> Floats:
+    """The numeric coordinates, and an indicator for each label of the grid."""
+    indicators = [points[name] == label for name in labels(grid) for label in grid[name].unique()]
+    return np.column_stack([positions(points, axes(grid)), *indicators])
+
+
+def fit_koh(problem: Problem, ensemble: Ensemble) -> KennedyOHagan:
+    ensemble, processes = problem.prepare(ensemble), []
+    places = coordinates(ensemble.grid, ensemble.grid)
+    settings = design_scale(ensemble.settings.to_numpy(float), problem.space.logged)
+    model = problem.observation_model(ensemble.grid)
+    for state, outputs in ensemble.grid.groupby("state", sort=False).indices.items():
+        run, output = np.nonzero(np.isfinite(ensemble.values[:, outputs]))
+        observed = len(model.states[state].sd) if state in model.states else 0
+        if len(run) > MOST_VALUES or observed > MOST_OBSERVATIONS:
+            raise StudyError(
+                f"`method: koh` takes {MOST_VALUES:,} simulated values and {MOST_OBSERVATIONS} "
+                f"observations of a state, and {state!r} has {len(run):,} and {observed:,}: "
+                "use `method: emulator`"
+            )
+        # Hyperparameters are learnt from evenly spaced rows, which must not follow the grid.
+        order = problem.random("koh").permutation(len(run))
+        run, output = run[order], outputs[output[order]]
+        inputs = np.column_stack([places[output], settings[ensemble.setting_of_run[run]]])
+        processes.append(fit_regression(inputs, ensemble.values[run, output][:, None]))
+    return KennedyOHagan(ensemble.grid, ensemble.settings, problem.space.logged, tuple(processes))

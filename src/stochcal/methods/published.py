@@ -1,0 +1,93 @@
+"""The emulator of Pratola & Chkrebtii (2018): χ(θ) = U_u V(θ), for a realization u of N.
+
+The realizations are stacked into one matrix with a column per setting. Its SVD gives each
+realization a basis U_u of its own, and weights V that all share. u is uniform, and summed out.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from stochcal.arrays import Flags, Floats
+from stochcal.basis import MOST_COMPONENTS, TOLERANCE
+from stochcal.emulator.algebra import Outputs, principal_directions
+from stochcal.emulator.focus import find_focus
+from stochcal.emulator.regression import Regression, fit_regression
+from stochcal.ensemble import Ensemble
+from stochcal.errors import StudyError
+from stochcal.likelihood.layout import Layout
+from stochcal.likelihood.moments import Moments, Part, Parts
+from stochcal.problem import FEWEST_SETTINGS, Problem
+from stochcal.space import design_scale
+from stochcal.study.model import Study
+
+# Cross-validation takes the fewest components whose error is within this share of the least.
+_NEARLY_BEST = 1.02
+
+
+@dataclass(frozen=True)
+class Published:
+    grid: pd.DataFrame
+    settings: pd.DataFrame
+    logged: Flags
+    bases: Floats
+    """Realizations × outputs × components."""
+    weights: Regression
+
+    def at(self, layout: Layout, study: Study) -> Parts:
+        bases = [layout.interpolation @ basis for basis in self.bases]
+
+        def parts(theta: Floats) -> Iterator[Part]:
+            mean, variance = self.weights.predict(design_scale(theta, self.logged))
+            members, sd = np.arange(len(theta)), np.sqrt(variance.T)
+            for basis in bases:
+                moments = replace(Moments.exact(basis @ mean.T), loadings=basis, sd=sd)
+                yield Part(members, moments, -np.log(len(bases)))
+
+        return parts
+
+
+def fit_published(problem: Problem, ensemble: Ensemble) -> Published:
+    ensemble = _with_equal_replicates(problem.prepare(ensemble))
+    outputs, (settings, realizations) = (
+        Outputs.of(ensemble.grid),
+        (len(ensemble.settings), ensemble.replicates[0]),
+    )
+    weight = find_focus(ensemble, problem.observation_model(ensemble.grid), outputs).weight
+    # One scale per state, so that states in other units count alike.
+    scale = np.sqrt(outputs.total(weight**2) / np.bincount(outputs.state))[outputs.state]
+    stacked = (ensemble.values[np.argsort(ensemble.setting_of_run, kind="stable")] * scale).reshape(
+        settings, -1
+    )
+    asked = problem.study.components
+    directions = principal_directions(stacked, asked or min(MOST_COMPONENTS, settings // 2))
+    if asked and asked > directions.shape[1]:
+        raise StudyError(f"`components` is {asked}, but the runs have only {directions.shape[1]}")
+    inputs, scores = (
+        design_scale(ensemble.settings.to_numpy(float), problem.space.logged),
+        stacked @ directions,
+    )
+    count = asked or _cross_validated_count(inputs, scores, (stacked**2).sum(), realizations)
+    bases = directions[:, :count].reshape(realizations, -1, count) / scale[:, None]
+    weights = fit_regression(inputs, scores[:, :count], centred=False)
+    return Published(ensemble.grid, ensemble.settings, problem.space.logged, bases, weights)
+
+
+def _with_equal_replicates(ensemble: Ensemble) -> Ensemble:
+    """Settings that lost a replicate to a failure are left out; any other imbalance is refused."""
+    whole = ensemble.replicates == ensemble.replicates.max()
+    lost = (ensemble.replicates.max() - ensemble.replicates).sum()
+    if lost > len(ensemble.failures) or whole.sum() < FEWEST_SETTINGS:
+        raise StudyError(
+            f"`method: published` needs equal replicate counts, and these run from "
+            f"{ensemble.replicates.min()} to {ensemble.replicates.max()}: use `method: emulator`"
+        )
+    return ensemble.select(whole)
+
+
+def _cross_validated_count(inputs: Floats, scores: Floats, total: float, realizations: int) -> int:
+    errors = fit_regression(inputs, scores, centred=False).leave_one_out()[0]
+    left = (total - np.cumsum((scores**2 - errors**2).sum(axis=0))) / (len(scores) * realizations)
+    return int(np.argmax(left <= max(_NEARLY_BEST * left.min(), TOLERANCE))) + 1
