@@ -12,9 +12,9 @@ from scipy import special, stats
 from stochcal.api import make_ensemble
 from stochcal.calibrate import calibrate
 from stochcal.emulate import emulate
-from stochcal.emulator.gp import Hyperparameters, hyperprior
+from stochcal.emulator.gp import hyperprior
 from stochcal.errors import StudyError
-from stochcal.methods.joint import energy, processes_of, with_processes
+from stochcal.methods.joint import energy, moved, processes_of, with_processes
 from stochcal.posterior import Posterior
 from stochcal.predict import predict
 from stochcal.sampling.hamiltonian import Hamiltonian
@@ -32,7 +32,11 @@ METHODS = {
     "published": {"method": "published"},
     "koh": {"method": "koh", "design": {"settings": 12}},
     "direct": {"method": "direct"},
-    "joint": {"hyperparameters": "joint", "sampler": {"ess": 400}, "design": {"settings": 20}},
+    "joint": {
+        "hyperparameters": "joint",
+        "sampler": {"ess": 600, "max_draws": 1000},
+        "design": {"settings": 20},
+    },
 }
 
 
@@ -60,16 +64,17 @@ def joint_covariance(regression, process, inputs):
 
 
 def weight_moments(regression, theta):
-    """Each weight's conditional mean and variance, for a regression with a process per column."""
-    moments = []
-    for process, inflation in zip(regression.processes, regression.inflation, strict=True):
+    """Each weight's conditional mean and variance."""
+    mean, variance = [], []
+    for process in regression.processes:
         total = joint_covariance(regression, process, theta[None])
         gain = np.linalg.solve(total[1:, 1:], total[1:, 0])
-        moments.append(
-            (gain @ process.targets[:, 0], inflation * (total[0, 0] - gain @ total[1:, 0]))
-        )
-    mean, variance = np.transpose(moments)
-    return regression.centre + regression.sd * mean, regression.sd**2 * variance
+        mean.extend(gain @ process.targets)
+        variance.extend([total[0, 0] - gain @ total[1:, 0]] * process.targets.shape[1])
+    return (
+        regression.centre + regression.sd * mean,
+        regression.sd** 2 * regression.inflation * variance,
+    )
 
 
 def test_the_published_density_sums_over_realizations_of_the_stacked_svd():
@@ -137,19 +142,15 @@ def test_the_joint_density_is_the_field_given_the_runs_times_the_runs():
     problem, rng = wavy_problem(method="deterministic"), np.random.default_rng(0)
     fitted, (mean, sd), differences = fit(problem), hyperprior(2), []
     for point in POINTS:
-        processes = [
-            replace(
-                process, hyperparameters=Hyperparameters(mean + 0.3 * rng.normal(size=len(mean)))
-            )
-            for process in processes_of(fitted)
-        ]
+        positions = rng.normal(0, 0.3, (len(processes_of(fitted)), 4))
+        processes = list(map(moved, processes_of(fitted), positions))
         surrogate = with_processes(fitted, processes)
         ours = Posterior(problem, surrogate).log_likelihood(point[None])[0]
         dense = dense_without_noise(surrogate, point)
-        for process in processes:
-            ours -= energy(process, process.hyperparameters.vector)[0]
+        for process, position in zip(processes, positions, strict=True):
+            ours -= energy(process, position)[0]
             runs = joint_covariance(surrogate.everywhere.weights, process, np.empty((0, 2)))
-            dense += stats.multivariate_normal(cov=runs).logpdf(process.targets[:, 0])
+            dense += stats.multivariate_normal(cov=runs).logpdf(process.targets.T).sum()
             dense += stats.norm(mean, sd).logpdf(process.hyperparameters.vector).sum()
         differences.append(ours - dense)
     assert np.ptp(differences) < 1e-4

@@ -17,6 +17,8 @@ from stochcal.arrays import Floats, Integers
 
 # Hyperparameters are learnt from at most this many settings; predictions use all of them.
 _MOST_LEARNT_FROM = 320
+# The least nugget, which keeps the covariance well within double precision.
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Hyperparameters:
 
     @property
     def nugget(self) -> float:
-        return np.exp(self.vector[-1]) * (self.variance + self.trend) + 1e-11
+        return (np.exp(self.vector[-1]) + _ROUNDING) * (self.variance + self.trend) + _ROUNDING
 
     def bend(self, inputs: Floats) -> Floats:
         return np.expm1(self.bends * inputs) / self.bends
@@ -161,7 +163,7 @@ def negative_log_posterior(
     )
     by_trend = own.trend / dimension * (slope @ bent)
     by_bent = by_scaled / own.lengths + 2 * by_trend
-    by_nugget = np.exp(vector[-1]) * np.trace(slope)
+    by_nugget = (np.exp(vector[-1]) + _ROUNDING) * np.trace(slope)
     gradient = np.concatenate(
         [
             -(by_scaled * scaled).sum(axis=0),
@@ -169,7 +171,7 @@ def negative_log_posterior(
             [
                 weighted.sum() + by_nugget * own.variance,
                 (by_trend * bent).sum() + by_nugget * own.trend,
-                by_nugget * (own.variance + own.trend),
+                np.exp(vector[-1]) * np.trace(slope) * (own.variance + own.trend),
             ],
         ]
     )

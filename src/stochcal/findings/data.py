@@ -32,6 +32,8 @@ def extreme(count: int) -> float:
 def unreachable(evidence: Evidence) -> Flags:
     """The observations that no run comes near, given κ, the error and the simulator's noise."""
     ensemble, model, fit = evidence.outcome.ensemble, evidence.posterior.model, evidence.fit
+    if np.isnan(ensemble.values).any():  # Scattered runs have no range at any one point.
+        return np.zeros(len(model.values), dtype=bool)
     ends = np.array([ensemble.values.min(axis=0), ensemble.values.max(axis=0)])
     ends = transform_values(evidence.outcome.problem.study, ensemble.grid["state"], ends, "outputs")
     ends = model.layout.interpolation @ ends.T

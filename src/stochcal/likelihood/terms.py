@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 from stochcal.arrays import Floats, Integers
 from stochcal.likelihood.kernels import Kernel
@@ -138,11 +137,12 @@ class Dense(Term):
         draws = rng.standard_normal(shape)
         for member, variance in enumerate(np.broadcast_to(self.diagonal, shape).T):
             cross = self.covariance(slice(member, member + 1), observed)[0]
-            jitter = 1e-9 * variance.max() * np.eye(len(observed))
-            root = np.linalg.cholesky(cross[observed] + jitter)
-            white = linalg.solve_triangular(root, cross.T, lower=True, check_finite=False)
+            # Repeated points and rounding make the observed block singular.
+            sizes, directions = np.linalg.eigh(cross[observed])
+            kept = sizes > max(1e-10 * sizes.max(initial=0), -100 * sizes.min(initial=0))
+            white = (directions[:, kept] / np.sqrt(sizes[kept])).T @ cross.T
             rest = np.sqrt(np.maximum(variance - (white**2).sum(axis=0), 0))
-            draws[:, member] = rest * draws[:, member] + rng.standard_normal(len(observed)) @ white
+            draws[:, member] = rest * draws[:, member] + rng.standard_normal(len(white)) @ white
         return draws
 
     def _multiply(self, vector: Floats, observed: Integers) -> Floats:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from stochcal.arrays import Floats
+from stochcal.arrays import Floats, Integers
 from stochcal.draws import Draws
 from stochcal.emulator.failures import FailureRegion
 from stochcal.emulator.gp import (
@@ -61,9 +61,34 @@ def with_processes(surrogate: Surrogate, processes: list[GaussianProcess]) -> Su
     return _changed(surrogate, lambda _: next(remaining))
 
 
-def energy(process: GaussianProcess, vector: Floats) -> tuple[float, Floats]:
+def _sampled(process: GaussianProcess) -> Integers:
+    """The log lengths, log variance and log trend. The bends and the nugget stay as fitted."""
+    return np.r_[: process.inputs.shape[1], -3, -2]
+
+
+def _position(process: GaussianProcess) -> Floats:
+    return process.hyperparameters.vector[_sampled(process)]
+
+
+def moved(process: GaussianProcess, position: Floats) -> GaussianProcess:
+    vector = process.hyperparameters.vector.copy()
+    vector[_sampled(process)] = position
+    return replace(process, hyperparameters=Hyperparameters(vector))
+
+
+def energy(process: GaussianProcess, position: Floats) -> tuple[float, Floats]:
     """−log p(runs | ρ) π(ρ), and its gradient."""
-    return negative_log_posterior(vector, process.inputs, process.targets, process.noise)
+    vector = moved(process, position).hyperparameters.vector
+    with np.errstate(all="ignore"):
+        value, gradient = negative_log_posterior(
+            vector, process.inputs, process.targets, process.noise
+        )
+    return value, gradient[_sampled(process)]
+
+
+def _tuned(process: GaussianProcess, rng: np.random.Generator) -> Hamiltonian:
+    widest = hyperprior(process.inputs.shape[1])[1][_sampled(process)]
+    return Hamiltonian.tuned(partial(energy, process), _position(process), widest, rng)
 
 
 @dataclass
@@ -77,8 +102,7 @@ class _Chain:
     def move_hyperparameters(self, moves: dict[int, Hamiltonian], rng: np.random.Generator) -> bool:
         proposed = list(self.processes)
         for index, move in moves.items():
-            vector = move.step(proposed[index].hyperparameters.vector, rng)
-            proposed[index] = replace(proposed[index], hyperparameters=Hyperparameters(vector))
+            proposed[index] = moved(proposed[index], move.step(_position(proposed[index]), rng))
         posterior = self.posterior.under(with_processes(self.surrogate, proposed))
         density = posterior(self.z[None])[0]
         if accepted := bool(density + rng.exponential() > self.density):
@@ -98,17 +122,10 @@ class _Chain:
 def sample_jointly(problem: Problem, surrogate: Surrogate, fitted: Draws) -> Draws:
     """`fitted` holds draws at the fitted hyperparameters, from which the chains set out."""
     rng, processes = problem.random("joint"), processes_of(surrogate)
+    moves = [_tuned(process, rng) for process in processes]
+    processes = [moved(process, move.mode) for process, move in zip(processes, moves, strict=True)]
     posterior = Posterior(problem, with_processes(surrogate, processes))
     start = posterior.space.to_normal(fitted.table().to_numpy())
-    moves = [
-        Hamiltonian.tuned(
-            partial(energy, one),
-            one.hyperparameters.vector,
-            hyperprior(one.inputs.shape[1])[1],
-            rng,
-        )
-        for one in processes
-    ]
     chains = [
         _Chain(surrogate, processes, posterior, z, posterior(z[None])[0])
         for z in rng.choice(start, _CHAINS)
@@ -120,8 +137,7 @@ def sample_jointly(problem: Problem, surrogate: Surrogate, fitted: Draws) -> Dra
             for block in np.array_split(rng.permutation(len(moves)), blocks):
                 accepted.append(chain.move_hyperparameters({i: moves[i] for i in block}, rng))
             chain.move_parameters(mixture, rng)
-        vectors = [[process.hyperparameters.vector for process in c.processes] for c in chains]
-        rows = [np.concatenate([c.z, *own]) for c, own in zip(chains, vectors, strict=True)]
+        rows = [np.concatenate([chain.z, *map(_position, chain.processes)]) for chain in chains]
         return np.array(rows), float(np.mean(accepted))
 
     # The joint posterior is the wider one, so the first proposals are spread out.
@@ -150,8 +166,6 @@ def _names(problem: Problem, processes: list[GaussianProcess]) -> list[str]:
     for number, process in enumerate(processes, 1):
         extra = process.inputs.shape[1] - len(problem.space.names)
         inputs = [*(f"coordinate{i + 1}" for i in range(extra)), *problem.space.names]
-        own = [f"{kind}_{name}" for kind in ("log_length", "bend") for name in inputs]
-        names += [
-            f"gp{number}_{name}" for name in (*own, "log_variance", "log_trend", "log_nugget")
-        ]
+        own = [*(f"length_{name}" for name in inputs), "variance", "trend"]
+        names += [f"gp{number}_log_{name}" for name in own]
     return names

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import minimize
 
 from stochcal.arrays import Floats
 
@@ -16,6 +17,7 @@ _MOST_LEAPS = 12
 @dataclass(frozen=True)
 class Hamiltonian:
     energy: Energy
+    mode: Floats
     root: Floats
     """A square root of the density's covariance, roughly."""
     size: float
@@ -43,9 +45,10 @@ class Hamiltonian:
 
     @classmethod
     def tuned(
-        cls, energy: Energy, mode: Floats, widest: Floats, rng: np.random.Generator
+        cls, energy: Energy, start: Floats, widest: Floats, rng: np.random.Generator
     ) -> "Hamiltonian":
         """From the curvature at the mode, no wider than `widest`, and then from a short run."""
+        mode = minimize(energy, start, jac=True, method="L-BFGS-B").x
         steps = np.diag(widest / 20)
         slopes = (
             np.array([energy(mode + step)[1] - energy(mode - step)[1] for step in steps])
@@ -53,7 +56,9 @@ class Hamiltonian:
             * 10
         )
         curvatures, directions = np.linalg.eigh((slopes + slopes.T) / 2)
-        move = cls(energy, widest[:, None] * directions / np.sqrt(np.maximum(curvatures, 1)), 0.4)
+        move = cls(
+            energy, mode, widest[:, None] * directions / np.sqrt(np.maximum(curvatures, 1)), 0.4
+        )
         move, points = move._adapted(mode, 120, rng)
         covariance = 0.6 * np.cov(points.T) + 0.4 * move.root @ move.root.T
         return replace(move, root=np.linalg.cholesky(covariance))._adapted(points[-1], 50, rng)[0]
