@@ -1,0 +1,63 @@
+"""Write the examples' synthetic data again, from each `observations.truth.json`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import qmc
+
+from stochcal.simulate import simulate
+from stochcal.study.load import load_study
+
+HERE = Path(__file__).parent
+WELL_METRES, DAYS = {"near": 20, "far": 35}, np.arange(10, 130, 10)
+TRACER_RANGES = {"velocity": (0.4, 0.7), "dispersion": (0.8, 2), "mass": (70, 130)}
+
+
+def truth(name: str) -> dict[str, float]:
+    return json.loads((HERE / name / "observations.truth.json").read_text())
+
+
+def true_run(name: str) -> pd.DataFrame:
+    simulator = load_study(HERE / name / f"{name}.yaml").simulator
+    (run,) = simulate(simulator, pd.DataFrame([truth(name)]), seed=0, replicates=1, store=None)
+    return run.output
+
+
+def epidemic(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
+    counts = true_run("epidemic").set_index("week")
+    return {"observations.csv": counts.apply(rng.poisson).reset_index()}
+
+
+def wall(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
+    table = true_run("wall").query("depth > 0 and minute % 10 == 0")
+    measured = rng.normal(table.pop("value"), 0.2).round(2)
+    return {"observations.csv": table.assign(temperature=measured)}
+
+
+def plume(velocity: float, dispersion: float, mass: float) -> pd.DataFrame:
+    """The concentration after a pulse in a uniform flow, wells × days."""
+    metres, spread = np.array([*WELL_METRES.values()])[:, None], 4 * dispersion * DAYS
+    values = mass / np.sqrt(np.pi * spread) * np.exp(-((metres - velocity * DAYS) ** 2) / spread)
+    return pd.DataFrame(values, pd.Index(WELL_METRES, name="well"), pd.Index(DAYS, name="day"))
+
+
+def tracer(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
+    unit = qmc.LatinHypercube(len(TRACER_RANGES), rng=rng).random(40)
+    settings = qmc.scale(unit, *zip(*TRACER_RANGES.values(), strict=True)).round(3)
+    design = pd.DataFrame(settings, pd.RangeIndex(1, 41, name="run"), list(TRACER_RANGES))
+    outputs = pd.concat({run: plume(**row) for run, row in design.iterrows()}, names=["run"])
+    observed = plume(**truth("tracer")).stack().rename("value").reset_index()
+    observed = observed.assign(value=rng.normal(observed["value"], 0.15).round(2), sd=0.15)
+    return {
+        "runs/design.csv": design.reset_index(),
+        "runs/outputs.csv": outputs.round(4).reset_index(),
+        "observations.csv": observed,
+    }
+
+
+if __name__ == "__main__":
+    for example in (epidemic, wall, tracer):
+        for file, table in example(np.random.default_rng(1)).items():
+            table.to_csv(HERE / example.__name__ / file, index=False, float_format="%g")
