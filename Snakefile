@@ -29,6 +29,7 @@ rule all:
 
 include: "workflow/rules/runs.smk"
 include: "workflow/rules/inference.smk"
+include: "workflow/rules/analyses.smk"
 include: "workflow/rules/reports.smk"
 include: "workflow/rules/targets.smk"
 

@@ -1,7 +1,7 @@
 """Run studies in memory, and find exact posteriors to judge them by."""
 
+import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks import problems
 from benchmarks.distance import LEVELS
 from stochcal.api import make_ensemble
-from stochcal.basis import basis
 from stochcal.calibrate import calibrate
 from stochcal.emulate import emulate
 from stochcal.ensemble import Ensemble
+from stochcal.parallel import in_parallel
 from stochcal.problem import Problem
 from stochcal.sampling.chains import sample
 from stochcal.sampling.population import log_prior
@@ -35,7 +35,7 @@ def paper_keys(name: str) -> dict:
 
 def posterior_draws(problem: Problem, ensemble: Ensemble | None = None) -> pd.DataFrame:
     ensemble = ensemble or make_ensemble(problem)
-    return calibrate(problem, emulate(problem, ensemble, basis(problem, ensemble))).table()
+    return calibrate(problem, emulate(problem, ensemble, None)).table()
 
 
 def exact_quantiles(case: problems.Problem, ess: int = 20_000) -> pd.DataFrame:
@@ -52,10 +52,9 @@ def exact_quantiles(case: problems.Problem, ess: int = 20_000) -> pd.DataFrame:
     return space.table(draws.reshape(-1, len(space.names))).quantile(LEVELS)
 
 
-def in_parallel(function: Callable, tasks: Iterable[tuple]) -> list:
-    """`function(*task)` for each task, on two cores."""
-    with ProcessPoolExecutor(2, initializer=threadpool_limits, initargs=(1,)) as pool:
-        return list(pool.map(function, *zip(*tasks, strict=True)))
+def on_all_cores(function: Callable, items: Iterable) -> list:
+    with threadpool_limits(1):
+        return in_parallel(function, list(items), int(os.environ.get("CORES", os.cpu_count())))
 
 
 def publish(table: pd.DataFrame, name: str) -> Path:

@@ -5,6 +5,8 @@ Run as `python -m benchmarks.waves [PROBLEM ...]`.
 
 import sys
 import time
+from functools import partial
+from itertools import product
 
 import pandas as pd
 
@@ -12,7 +14,7 @@ from benchmarks import problems
 from benchmarks.distance import distances, reference
 from benchmarks.harness import (
     exact_quantiles,
-    in_parallel,
+    on_all_cores,
     paper_keys,
     posterior_draws,
     publish,
@@ -49,11 +51,9 @@ def case(name: str) -> tuple[dict, pd.DataFrame, list[dict]]:
     return problem.study(), exact_quantiles(problem), both
 
 
-def measure(name: str, design: dict, seed: int, exact: pd.DataFrame, keys: dict | None) -> dict:
-    start = time.process_time()
-    problem = study(
-        keys or getattr(problems, name)().study(), design=design, seed=seed, sampler=ESS
-    )
+def measure(name: str, keys: dict, exact: pd.DataFrame, task: tuple[dict, int]) -> dict:
+    start, (design, seed) = time.process_time(), task
+    problem = study(keys, design=design, seed=seed, sampler=ESS)
     distance = distances(posterior_draws(problem), exact, problem.space).mean()
     return {
         "problem": name,
@@ -67,10 +67,8 @@ def measure(name: str, design: dict, seed: int, exact: pd.DataFrame, keys: dict 
 def main(names: list[str]) -> None:
     for name in names:
         keys, exact, designs = case(name)
-        # Closures do not cross to other processes, which build those studies themselves.
-        portable = keys if name.startswith("jakstat") else None
-        tasks = [(name, design, seed, exact, portable) for design in designs for seed in SEEDS]
-        rows = pd.DataFrame(in_parallel(measure, tasks)).groupby(["problem", "design", "settings"])
+        rows = on_all_cores(partial(measure, name, keys, exact), product(designs, SEEDS))
+        rows = pd.DataFrame(rows).groupby(["problem", "design", "settings"])
         table = (
             rows["distance"].agg(["median", "min", "max"]).assign(seconds=rows["seconds"].median())
         )

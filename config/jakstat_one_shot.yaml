@@ -8,3 +8,4 @@ discrepancy:
   y2: {kind: multiplicative, kappa: {prior: normal, mean: 0.005, sd: 0.01}}
   y3: none
   y4: none
+analyses: [compare]

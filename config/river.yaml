@@ -14,3 +14,4 @@ parameters:
   sigma: {prior: loguniform, low: 0.02, high: 3}
 design: {settings: 100, replicates: 10, waves: 1}
 discrepancy: {kind: additive, correlation: exponential}
+analyses: [compare]

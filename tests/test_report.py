@@ -41,9 +41,9 @@ def synthetic(tmp_path_factory):
     table = pd.DataFrame({"name": ["=<u>", "007"], "index": [0.123456789, 2.0]})
     chart = Chart("indices", "Indices", "A <caption>", panels(1)[0])
     write_section(
-        folder / "analyses" / "sobol", "Sensitivity", ["a < b"], {"sobol": table}, [chart]
+        folder / "analyses" / "sensitivity", "Sensitivity", ["a < b"], {"sobol": table}, [chart]
     )
-    given, data = keys(discrepancy="both"), folder / "data.csv"
+    given, data = keys(discrepancy="both", analyses=["sensitivity"]), folder / "data.csv"
     given["observations"].to_csv(data, index=False)
     data.with_suffix(".truth.json").write_text('{"slope": 0.4, "level": 0.6}')
     outcome = finish(given | {"observations": data})
@@ -114,6 +114,7 @@ def test_users_text_stays_text_and_their_folders_stay_private(tmp_path):
 def test_draws_that_did_not_converge_are_reported_as_unusable(synthetic, tmp_path):
     outcome, folder, _ = synthetic
     short = replace(outcome, draws=Draws(outcome.draws.names, outcome.draws.values[:4, :20]))
+    short = replace(short, problem=short.problem.variant(analyses=[]))
     assert "Not converged: do not use" in write(short, tmp_path, folder / "figures")
 
 

@@ -26,7 +26,7 @@ from stochcal.study.load import build_study, load_study
 from stochcal.tables.read import tidy
 
 _WRITTEN = ("*.nc", "summary.csv", "predictions.csv", "converged.txt", "report.html")
-_BESIDE = ("verdict.json", "figures/*", "logs/*.seconds")
+_BESIDE = ("verdict.json", "figures/*", "analyses/*/*", "logs/*.seconds")
 
 
 class Result:
@@ -76,7 +76,7 @@ class Result:
         """Write the workflow's result files into `folder`, and return the report's path."""
         source, folder = self._results.folder, Path(folder)
         self._run_if_missing("predictions.nc", stages.predict)
-        self._run_if_missing("report.html", stages.figures, stages.report)
+        self._run_if_missing("report.html", *_reporting(self.problem))
         if folder.resolve() != source.resolve():
             with taken_over(folder):
                 _copy(source, folder)
@@ -127,7 +127,7 @@ def run(
     work = Results(Path(results).absolute() / problem.study.name, problem, cores)
     with taken_over(work.folder):
         _calibrate(work)
-        _run_stages(work, stages.predict, stages.figures, stages.report)
+        _run_stages(work, stages.predict, *_reporting(problem))
         return Result(_private_copy(work.folder, problem))
 
 
@@ -155,6 +155,14 @@ def _calibrate(work: Results) -> None:
         stages.converge(work)
     except StudyError as error:
         raise NotConverged(str(error), Result(_private_copy(work.folder, work.problem))) from None
+
+
+def _reporting(problem: Problem) -> list[Callable[[Results], None]]:
+    return [
+        *(getattr(stages, name) for name in problem.study.sections),
+        stages.figures,
+        stages.report,
+    ]
 
 
 def _run_stages(work: Results, *chosen: Callable[[Results], None]) -> None:

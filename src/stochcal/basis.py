@@ -16,12 +16,16 @@ from stochcal.emulator.algebra import Folds, Outputs, principal_directions
 from stochcal.emulator.focus import Focus, find_focus
 from stochcal.ensemble import Ensemble
 from stochcal.problem import Problem
+from stochcal.space import design_scale
 
 # Components are added until the rest would add less than this to the χ² of a held-out run.
 TOLERANCE = 0.02
 MOST_COMPONENTS = 60
 _HARMLESS = 0.1
 _LOCAL_SHARE = 0.7
+# Other bases are tried only if some run is this many times farther out than the typical one, or
+# if the runs near the data span less than this share of some parameter's range.
+_WILD, _CLUSTERED = 3, 0.7
 
 
 @dataclass(frozen=True)
@@ -93,10 +97,14 @@ def default_bases(problem: Problem, ensemble: Ensemble) -> Bases:
     typical = float(np.median(distance))
     every = np.ones(len(distance), dtype=bool)
     near = (focus.misfit <= np.quantile(focus.misfit, _LOCAL_SHARE)) & (distance <= 5 * typical)
+    inputs = design_scale(ensemble.settings.to_numpy(float), problem.space.logged)
+    wild = distance.max() > _WILD * typical > 0
+    enough = near.sum() >= 3 * inputs.shape[1] + 10
+    clustered = enough and (inputs[near].std(axis=0) < _CLUSTERED * inputs.std(axis=0)).any()
     plans = [
-        ("whole", every, np.inf, typical == 0 or distance.max() < 1e4 * typical),
-        ("compressed", every, typical, typical > 0),
-        ("local", near, np.inf, typical > 0 and near.sum() >= 3 * ensemble.settings.shape[1] + 10),
+        ("whole", every, np.inf, not wild or distance.max() < 1e4 * typical),
+        ("compressed", every, typical, wild),
+        ("local", near, np.inf, typical > 0 and enough and (wild or clustered)),
     ]
     noise = _noise_of_means(ensemble, focus.weight)
     candidates = tuple(

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from stochcal.draws import Draws
+from stochcal.draws import Draws, require_convergence
 from stochcal.likelihood.moments import Surrogate
 from stochcal.methods.joint import sample_jointly
 from stochcal.posterior import Posterior
@@ -30,6 +31,13 @@ def calibrate(problem: Problem, surrogate: Surrogate) -> Draws:
     )
     draws = Draws(posterior.space.names, values)
     return sample_jointly(problem, surrogate, draws) if study.hyperparameters == "joint" else draws
+
+
+def converged_draws(problem: Problem, surrogate: Surrogate) -> pd.DataFrame:
+    """A row per draw; a `StudyError` if they have not converged."""
+    draws = calibrate(problem, surrogate)
+    require_convergence(draws.summary, problem.study.sampler.ess)
+    return draws.table()
 
 
 def emulator_share(problem: Problem, surrogate: Surrogate, draws: Draws) -> dict[str, float]:

@@ -24,6 +24,7 @@ JAKSTAT_PRIORS: dict[str, Prior] = {
     "precision": LogNormal(mu=10, sigma=1, shift=100),
     "length_scale": Exponential(rate=0.1, shift=0.12),
 }
+SOLVER_PARAMETERS = ("precision", "length_scale")
 
 
 def complete_priors(
@@ -41,7 +42,8 @@ def complete_priors(
         given = study.parameters.items()
         return defaults | {name: prior for name, prior in given if name in defaults}
     if isinstance(study.simulator, JakstatSimulator):
-        defaults = JAKSTAT_PRIORS
+        unused = SOLVER_PARAMETERS if study.simulator.solver == "accurate" else ()
+        defaults = {name: prior for name, prior in JAKSTAT_PRIORS.items() if name not in unused}
     elif isinstance(study.simulator, RiverSimulator):
         from stochcal.simulators.river import default_priors
 

@@ -4,6 +4,7 @@ import difflib
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from stochcal.tables import read_ensemble, read_observations
 from stochcal.transforms import transform_ensemble, transform_observations
 
 FEWEST_SETTINGS = 4
+P = TypeVar("P", bound="Problem")
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,12 @@ class Problem:
     def truth(self) -> dict[str, float] | None:
         """The parameters behind synthetic observations, from the `.truth.json` file beside them."""
         file = self.study.truth_file
-        return json.loads(file.read_bytes()) if file else None
+        if file is None:
+            return None
+        try:
+            return {name: float(value) for name, value in json.loads(file.read_bytes()).items()}
+        except (ValueError, TypeError, AttributeError):
+            raise StudyError(f"{file.name} must be JSON with a number per parameter") from None
 
     @cached_property
     def given_ensemble(self) -> Ensemble | None:
@@ -63,9 +70,19 @@ class Problem:
         priors = complete_priors(self.study, self.observations, self.given_ensemble)
         return Space(priors, self.study.constraint)
 
+    def variant(self, **changes: Any) -> "Problem":
+        """The same data and priors, with other keys of the study changed."""
+        return self.lend(replace(self, study=self.study.model_copy(update=changes)))
+
+    def lend(self, other: P) -> P:
+        """Give another problem this one's data and priors, so that it does not read them again."""
+        for name in ("observations", "truth", "given_ensemble", "space"):
+            vars(other)[name] = getattr(self, name)
+        return other
+
     def observation_model(self, grid: pd.DataFrame) -> ObservationModel:
         """Raises a `StudyError` if the study or its observations do not suit this grid."""
-        located = locate(grid, self.observations)
+        located = locate(grid, self.observations, self.study.observations.name)
         self._check_states(list(grid["state"].unique()))
         points = transform_observations(self.study, located.points)
         model = ObservationModel(self.study, Layout.of(grid, replace(located, points=points)))

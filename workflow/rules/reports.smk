@@ -34,6 +34,7 @@ rule report_study:
     input:
         outcome=OUTCOME,
         figures=path("figures"),
+        analyses=project.analyses,
     output:
         page=report(path("report.html"), category="{study}"),
     log:
@@ -52,6 +53,7 @@ rule overview:
     """Write the page that brings the studies together."""
     input:
         reports=project.each("report.html"),
+        illustrations=project.results / "analyses",
     output:
         page=project.results / "report.html",
     log:

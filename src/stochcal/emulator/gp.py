@@ -7,7 +7,7 @@ range and steep at the other.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -28,11 +28,11 @@ class Hyperparameters:
 
     @cached_property
     def lengths(self) -> Floats:
-        return np.exp(np.split(self.vector[:-3], 2)[0])
+        return np.exp(self.vector[: len(self.vector) // 2 - 1])
 
     @cached_property
     def bends(self) -> Floats:
-        bends = np.split(self.vector[:-3], 2)[1]
+        bends = self.vector[len(self.vector) // 2 - 1 : -3]
         return np.where(np.abs(bends) < 1e-5, 1e-5, bends)
 
     @property
@@ -50,20 +50,28 @@ class Hyperparameters:
     def bend(self, inputs: Floats) -> Floats:
         return np.expm1(self.bends * inputs) / self.bends
 
-    def local(self, left: Floats, right: Floats) -> Floats:
-        """The last term of k, for bent inputs."""
-        a, b = left / self.lengths, right / self.lengths
-        a = np.column_stack([-a, 1 + (a**2).sum(axis=1) / 2, np.ones(len(a))])
-        b = np.column_stack([b, np.ones(len(b)), (b**2).sum(axis=1) / 2])
-        denominator = a @ b.T
+    def right_side(self, bent: Floats) -> Floats:
+        """With this, one matrix product gives the denominator of the last term of k."""
+        scaled = bent / self.lengths
+        return np.vstack([-scaled.T, np.ones(len(bent)), 1 + np.vecdot(scaled, scaled) / 2])
+
+    def local(self, bent: Floats, right_side: Floats) -> Floats:
+        """The last term of k."""
+        left = np.ones((len(bent), len(right_side)))
+        scaled = np.divide(bent, self.lengths, out=left[:, :-2])
+        left[:, -2] = np.vecdot(scaled, scaled) / 2
+        denominator = left @ right_side
         return np.divide(self.variance, denominator, out=denominator)
 
     def features(self, bent: Floats) -> Floats:
         """The first two terms of k are the inner products of these."""
-        return np.column_stack([np.ones(len(bent)), bent * np.sqrt(self.trend / bent.shape[1])])
+        features = np.ones((len(bent), bent.shape[1] + 1))
+        np.multiply(bent, np.sqrt(self.trend / bent.shape[1]), out=features[:, 1:])
+        return features
 
     def covariance(self, left: Floats, right: Floats) -> Floats:
-        return _plus_product(self.local(left, right), self.features(left), self.features(right))
+        local = self.local(left, self.right_side(right))
+        return _plus_product(local, self.features(left), self.features(right))
 
 
 def _plus_product(matrix: Floats, left: Floats, right: Floats) -> Floats:
@@ -93,19 +101,30 @@ class GaussianProcess:
     def _solved(self) -> Floats:
         return self._whitener.T @ (self._whitener @ self.targets)
 
+    @cached_property
+    def _sides(self) -> tuple[Floats, Floats]:
+        """The settings' share of the work in k, for the local term and for the others."""
+        return self.hyperparameters.right_side(self._bent), self.hyperparameters.features(
+            self._bent
+        )
+
+    def _cross(self, inputs: Floats) -> tuple[Floats, Floats]:
+        """k with each setting, and the features of the inputs."""
+        own, (right, features) = self.hyperparameters, self._sides
+        bent = own.bend(inputs)
+        new = own.features(bent)
+        return _plus_product(own.local(bent, right), new, features), new
+
     def mean(self, inputs: Floats) -> Floats:
-        own = self.hyperparameters
-        return own.covariance(own.bend(inputs), self._bent) @ self._solved
+        return self._cross(inputs)[0] @ self._solved
 
     def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The mean of each column, and the variance that they share, nugget included."""
-        own = self.hyperparameters
-        bent = own.bend(inputs)
-        cross = own.covariance(bent, self._bent)
+        own, (cross, features) = self.hyperparameters, self._cross(inputs)
         mean = cross @ self._solved
-        white = blas.dtrmm(1, self._whitener, cross.T, lower=True, overwrite_b=True)
-        prior = own.variance + (own.features(bent) ** 2).sum(axis=1)
-        return mean, np.maximum(prior - np.einsum("mb,mb->b", white, white), 0) + own.nugget
+        white = blas.dtrmm(1, self._whitener, cross.T, lower=True, overwrite_b=True).T
+        left = own.variance + np.vecdot(features, features) - np.vecdot(white, white)
+        return mean, np.maximum(left, 0) + own.nugget
 
     def covariance(self, inputs: Floats, given: Integers) -> Floats:
         """Between the process at these inputs and at the given ones among them, less the nugget."""
@@ -116,8 +135,7 @@ class GaussianProcess:
 
     def smoother(self, inputs: Floats) -> Floats:
         """The weight of each row of the targets in the mean at each input."""
-        own = self.hyperparameters
-        return own.covariance(own.bend(inputs), self._bent) @ self._whitener.T @ self._whitener
+        return self._cross(inputs)[0] @ self._whitener.T @ self._whitener
 
     def leave_one_out(self) -> tuple[Floats, Floats]:
         """Each row's error when predicted from the others, and that error's variance."""
@@ -136,6 +154,7 @@ def _inverse_root(covariance: Floats, diagonal: Floats) -> Floats:
     return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
 
 
+@cache
 def hyperprior(dimension: int) -> tuple[Floats, Floats]:
     """The mean and sd of a weak normal prior on the vector, for inputs of unit variance."""
     typical_length = np.log(1.2 * np.sqrt(dimension + 1))
@@ -149,8 +168,8 @@ def negative_log_posterior(
     """Of the hyperparameters, with its gradient (Rasmussen & Williams 2006, equation 5.9)."""
     own, (columns, dimension) = Hyperparameters(vector), (targets.shape[1], inputs.shape[1])
     bent = own.bend(inputs)
-    local, features = own.local(bent, bent), own.features(bent)
-    whitener = _inverse_root(local + features @ features.T, own.nugget + noise)
+    local, features = own.local(bent, own.right_side(bent)), own.features(bent)
+    whitener = _inverse_root(_plus_product(local.copy(), features, features), own.nugget + noise)
     precision = whitener.T @ whitener
     solved = precision @ targets
     value = (solved * targets).sum() / 2 - columns * np.log(whitener.diagonal()).sum()
@@ -194,7 +213,7 @@ def fit_process(inputs: Floats, targets: Floats, noise: Floats) -> GaussianProce
         value, gradient = negative_log_posterior(vector, inputs[rows], targets[rows], noise[rows])
         return value / size, gradient / size
 
-    start = hyperprior(inputs.shape[1])[0]
+    start = hyperprior(inputs.shape[1])[0].copy()
     start[-1] = -6
     best = minimize(
         objective,

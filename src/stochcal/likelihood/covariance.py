@@ -40,22 +40,20 @@ def integrate_out(gram: Floats, sd: Floats) -> tuple[Floats, Floats]:
     """Give the leading columns independent coefficients of this sd, and add them to D.
 
     Returns the Gram matrix of the remaining columns, and the rise in log det D (Woodbury).
+    `gram` is overwritten.
     """
-    count = len(sd)
-    scale = np.ones(gram.shape[:2])
-    scale[:, :count] = sd.T
-    matrix = gram * scale[:, :, None] * scale[:, None, :]
-    diagonal = np.einsum("bii->bi", matrix)
+    count, variance = len(sd), np.maximum(sd.T**2, 1e-150)
+    diagonal = np.einsum("bii->bi", gram)
     # The remaining columns may be dependent, so they are lifted to let the factorisation finish.
     lift = diagonal[:, count:] + 1
-    diagonal[:, :count] = diagonal[:, :count] * (1 + 1e-13) + 1
+    diagonal[:, :count] = diagonal[:, :count] * (1 + 1e-13) + 1 / variance
     diagonal[:, count:] += lift
-    broken = ~np.isfinite(diagonal.sum(axis=1))
-    matrix[broken] = np.eye(matrix.shape[1])
-    root = np.linalg.cholesky(matrix)
+    broken = ~np.isfinite(diagonal.sum(axis=1) + variance.sum(axis=1))
+    gram[broken] = np.eye(gram.shape[1])
+    root = np.linalg.cholesky(gram)
     rest = root[:, count:, count:] @ root[:, count:, count:].mT
     np.einsum("bii->bi", rest)[:] -= lift
-    log_det = 2 * np.log(np.einsum("bii->bi", root)[:, :count]).sum(axis=1)
+    log_det = np.log(np.einsum("bii->bi", root)[:, :count] ** 2 * variance).sum(axis=1)
     return rest, np.where(broken, np.inf, log_det)
 
 
@@ -74,8 +72,10 @@ class _Diagonal:
         width, (extra, _, batch) = fixed.shape[1], varying.shape
         precision = 1 / self.variance
         weighted = varying * precision
-        gram = np.empty((batch, width + extra, width + extra))
-        gram[:, :width, :width] = self._fixed_gram(fixed, precision)
+        # Columns of zeros hold the others' places, so that the large matrix is written only once.
+        gram = self._fixed_gram(
+            np.pad(fixed, [(0, 0), (0, extra)]), np.broadcast_to(precision, (len(fixed), batch))
+        )
         gram[:, width:, :width] = (fixed.T @ weighted).transpose(2, 0, 1)
         gram[:, :width, width:] = gram[:, width:, :width].mT
         gram[:, width:, width:] = np.einsum("inb,jnb->bij", weighted, varying)

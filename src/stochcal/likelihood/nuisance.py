@@ -45,6 +45,15 @@ class StateNuisances:
         return {n.name: n.setting for n in every if n and not isinstance(n.setting, float)}
 
 
+def data_scale(values: Floats, sd: Floats) -> float:
+    """The sd of a state's observations, or what stands for it where they hardly vary."""
+    return (
+        max(float(np.std(values)), 3 * float(np.nan_to_num(np.median(sd))))
+        or abs(values[0]) / 3
+        or 1.0
+    )
+
+
 def state_nuisances(
     study: Study, state: str, geometry: Geometry, values: Floats, sd: Floats
 ) -> StateNuisances:
@@ -52,7 +61,7 @@ def state_nuisances(
     if known and state in study.error:
         raise StudyError(f"`error` is set for {state!r}, whose observations already give their sd")
     typical_sd = float(np.median(sd))
-    scale = max(float(np.std(values)), 3 * typical_sd if known else 0) or abs(values[0]) / 3 or 1.0
+    scale = data_scale(values, sd)
     kappa = Nuisance(f"kappa_{state}", discrepancy.kappa if discrepancy.multiplicative else 1.0)
     error = None if known else _size("error", state, study.error_of(state), scale / 1e4, 3 * scale)
     if not discrepancy.additive:

@@ -1,7 +1,8 @@
 """The likelihood of the observations, given what a method says about χ(θ)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -36,13 +37,6 @@ class StateModel:
         return (field or self.field).terms(sd, np.reshape(lengths, (-1, batch)))
 
 
-@dataclass(frozen=True)
-class _Block:
-    rows: slice
-    kappa: Floats
-    covariance: Covariance
-
-
 class ObservationModel:
     def __init__(self, study: Study, layout: Layout) -> None:
         """`layout.points` are the observations, with `value` and `sd`."""
@@ -74,55 +68,83 @@ class ObservationModel:
             np.subtract(centred, nuisances.kappa.of(values) * simulated[rows], out=residual[rows])
         return residual
 
+    def draw(self, simulated: Floats, values: Values, rng: np.random.Generator) -> Floats:
+        """Synthetic observations of these realizations of χ."""
+        drawn = self.values[:, None] - self.residual(simulated, values)
+        for name, state in self.states.items():
+            own = drawn[self.layout.states[name].rows]
+            for term in (White(state.error_sd(values)), *state.delta_terms(values, own.shape[1])):
+                own += term.draw(own.shape, np.arange(len(own)), rng)
+        return drawn
+
     def log_likelihood(self, moments: Moments, values: Values) -> Floats:
         with np.errstate(all="ignore"):
-            residual = self.residual(moments.mean, values)
+            kappa = self._kappa(values)
+            residual = self.residual(moments.mean, values) / kappa
             gram, log_det = _gram(self._blocks(moments, values), moments, residual)
             rest, rise = integrate_out(gram, _shared_sd(moments))
-            total = rest[:, 0, 0] + log_det + rise + len(residual) * np.log(2 * np.pi)
+            total = rest[:, 0, 0] + log_det + rise + np.log(2 * np.pi * kappa**2).sum(axis=0)
         return np.where(np.isfinite(total), -total / 2, -np.inf)
 
     def solve(self, moments: Moments, values: Values, vector: Floats) -> Floats:
         """Σ⁻¹ vector, for the whole covariance Σ of the observations."""
-        blocks = list(self._blocks(moments, values))
-        weights = coefficients(_gram(iter(blocks), moments, vector)[0], _shared_sd(moments))
+        kappa, blocks = self._kappa(values), list(self._blocks(moments, values))
+        weights = coefficients(_gram(blocks, moments, vector / kappa)[0], _shared_sd(moments))
         on_loadings, on_factors = np.split(weights, [len(moments.sd)])
-        shared = moments.loadings @ on_loadings + (moments.factors * on_factors[:, None]).sum(
-            axis=0
-        )
-        return np.vstack(
-            [
-                block.covariance.solve(vector[block.rows] - block.kappa * shared[block.rows])
-                for block in blocks
-            ]
-        )
+        rest = vector / kappa - moments.loadings @ on_loadings
+        rest -= (moments.factors * on_factors[:, None]).sum(axis=0)
+        return np.vstack([covariance.solve(rest[rows]) for rows, covariance in blocks]) / kappa
 
-    def _blocks(self, moments: Moments, values: Values) -> Iterator[_Block]:
+    def _kappa(self, values: Values) -> Floats:
+        """Points × batch, or × 1 where no κ is estimated."""
+        each = np.broadcast_arrays(*(s.nuisances.kappa.of(values) for s in self.states.values()))
+        return np.repeat(each, [len(state.sd) for state in self.states.values()], axis=0)
+
+    def _blocks(self, moments: Moments, values: Values) -> Iterator[tuple[slice, Covariance]]:
+        """The covariance of y / κ, less the part that the states share."""
         batch = moments.mean.shape[1]
-        for name, state in self.states.items():
-            kappa = state.nuisances.kappa.of(values)
-            simulator = (*moments.doubt.get(name, ()), *moments.noise.get(name, ()))
-            terms = [
-                White(state.error_sd(values)),
-                *(term.scaled(kappa) for term in simulator),
-                *state.delta_terms(values, batch),
-            ]
-            covariance = factorise(terms, (len(state.sd), batch))
-            yield _Block(self.layout.states[name].rows, kappa, covariance)
+        states = (
+            (g.rows, self._terms(name, moments, values)) for name, g in self.layout.states.items()
+        )
+        for white, group in groupby(states, lambda own: all(isinstance(t, White) for t in own[1])):
+            blocks = _merged(list(group), batch) if white else group
+            for rows, terms in blocks:
+                yield rows, factorise(terms, (rows.stop - rows.start, batch))
+
+    def _terms(self, name: str, moments: Moments, values: Values) -> list[Term]:
+        state, inverse = self.states[name], 1 / self.states[name].nuisances.kappa.of(values)
+        own = White(state.error_sd(values)), *state.delta_terms(values, moments.mean.shape[1])
+        simulator = *moments.doubt.get(name, ()), *moments.noise.get(name, ())
+        return [*(term.scaled(inverse) for term in own), *simulator]
+
+
+def _merged(states: list[tuple[slice, list[Term]]], batch: int) -> list[tuple[slice, list[Term]]]:
+    """Neighbouring states with white terms alone, as one block: each block has a cost."""
+    if len(states) == 1:
+        return states
+    variance = np.empty((states[-1][0].stop, batch))
+    for rows, terms in states:
+        variance[rows] = sum(term.variance for term in terms)
+    rows = slice(states[0][0].start, len(variance))
+    return [(rows, [White(np.sqrt(variance[rows]))])]
 
 
 def _shared_sd(moments: Moments) -> Floats:
     return np.vstack([moments.sd, np.ones((len(moments.factors), moments.mean.shape[1]))])
 
 
-def _gram(blocks: Iterator[_Block], moments: Moments, last: Floats) -> tuple[Floats, Floats]:
-    """Over all states: of the columns that they share, times κ, and one more."""
-    total, log_det = np.zeros(1), np.zeros(1)
-    for block in blocks:
-        varying = np.concatenate([moments.factors[:, block.rows], last[None, block.rows]])
-        gram, own_log_det = block.covariance.gram(moments.loadings[block.rows], varying)
-        if (block.kappa != 1).any():
-            gram[:, :-1] *= block.kappa[:, None, None]
-            gram[:, :, :-1] *= block.kappa[:, None, None]
-        total, log_det = total + gram, log_det + own_log_det
+def _gram(
+    blocks: Iterable[tuple[slice, Covariance]], moments: Moments, last: Floats
+) -> tuple[Floats, Floats]:
+    """Over all states: of the columns that they share, and one more."""
+    parts = (
+        covariance.gram(
+            moments.loadings[rows], np.concatenate([moments.factors[:, rows], last[None, rows]])
+        )
+        for rows, covariance in blocks
+    )
+    total, log_det = next(parts)
+    for gram, own_log_det in parts:
+        total += gram
+        log_det = log_det + own_log_det
     return total, log_det

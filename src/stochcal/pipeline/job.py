@@ -27,18 +27,18 @@ def run_stage(stage: Callable[..., None]) -> None:
     file, folder, expected, numbers, log, threads = sys.argv[1:]
     name, log_path, arguments = stage.__name__, Path(log), json.loads(numbers)
     wave = f", wave {arguments['wave']}" if "wave" in arguments else ""
-    with _logged(log_path, f"{Path(folder).name}: {name}{wave}"):
+    with _logged(log_path, f"{Path(folder).name}: {name}{wave}") as tell:
         plan = Plan(Path(file), load_study(file), Digests(DIGESTS))
         if digest(plan.settings(name, arguments.get("wave", 0))) != expected:
             raise StudyError("the study or one of its files changed during the run: start it again")
         cores = max(1, int(threads) // plan.resources.threads)
-        results = Results(Path(folder), Problem(plan.study), cores)
+        results = Results(Path(folder), Problem(plan.study), cores, tell=tell)
         with results.timed(log_path.stem):
             stage(results, **arguments)
 
 
 @contextmanager
-def _logged(log: Path, label: str) -> Iterator[None]:
+def _logged(log: Path, label: str) -> Iterator[Callable[[str], None]]:
     """Send all output to `log`, progress to the console, and a failure's cause to a file."""
     console, start, cause = os.dup(1), time.monotonic(), log.with_suffix(".error")
     with log.open("w") as file:
@@ -47,7 +47,7 @@ def _logged(log: Path, label: str) -> Iterator[None]:
     threading.Thread(target=_keep_posted, args=(console, log, label), daemon=True).start()
     try:
         cause.unlink(missing_ok=True)
-        yield
+        yield lambda line: _say(console, line)
     except Exception as error:
         traceback.print_exc()
         text = " ".join(str(error).split())

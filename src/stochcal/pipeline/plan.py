@@ -24,6 +24,8 @@ _IGNORED = {
     "calibrate": {"title", "predict"} | _ANALYSES,
     "converge": {"title", "predict"} | _ANALYSES,
     "predict": {"title"} | _ANALYSES,
+    **dict.fromkeys(("compare", "sweep", "sensitivity"), {"title", "predict"} | _ANALYSES),
+    "validate": {"title", "predict", "sampler", "analyses"},
     "figures": {"title"} | _ANALYSES,
 }
 _ASSETS = {"figures": {".mplstyle"}, "report": {".html", ".css", ".js", ".jinja", ".j2"}}

@@ -112,6 +112,10 @@ class Project:
     def overview(self) -> list[str]:
         return [str(self.results / "report.html")] if self.has_overview else []
 
+    def analyses(self, wildcards: Wildcards) -> list[str]:
+        names = self.plans[wildcards.study].study.sections
+        return [self.path(f"analyses/{name}", wildcards.study) for name in names]
+
     def user_files(self, wildcards: Wildcards) -> list[str]:
         """Their contents are in each stage's settings, so their dates need not count."""
         return [str(file) for file in self.plans[wildcards.study].user_files()]

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +18,7 @@ from stochcal.pipeline.folder import RUNS
 from stochcal.problem import Problem
 
 if TYPE_CHECKING:
+    from stochcal.analyses.section import Section
     from stochcal.outcome import Outcome
     from stochcal.pipeline.campaign import Campaign
 
@@ -28,6 +29,8 @@ class Results:
     problem: Problem
     cores: int = 1
     keeps_runs: bool = True
+    tell: Callable[[str], None] = print
+    """Reaches the user at once, where a job's own output goes to its log."""
 
     def write(self, name: str, product: Any) -> None:
         storage.save(product, self.folder / f"{name}.nc")
@@ -38,6 +41,14 @@ class Results:
     def write_text(self, name: str, text: str) -> None:
         with storage.atomic(self.folder / name) as part:
             part.write_text(text)
+
+    def write_section(self, name: str, section: "Section") -> None:
+        """An analysis: its tables and figures, and a page of its own."""
+        from stochcal.report import section_page, write_section
+
+        folder, synthetic = self.folder / "analyses" / name, self.problem.truth is not None
+        write_section(folder, **vars(section), synthetic=synthetic)
+        section_page(folder, self.problem.study.name)
 
     @cached_property
     def campaign(self) -> "Campaign":

@@ -98,6 +98,36 @@ def predict(results: Results) -> None:
     write_csv(predictions, results.folder / "predictions.csv")
 
 
+def compare(results: Results) -> None:
+    from stochcal.analyses.compare import compare
+
+    with one_thread():
+        results.write_section("compare", compare(results.problem, results.ensemble, results.cores))
+
+
+def sweep(results: Results) -> None:
+    from stochcal.analyses.sweep import sweep
+
+    with one_thread():
+        results.write_section("sweep", sweep(results.problem, results.surrogate, results.cores))
+
+
+def sensitivity(results: Results) -> None:
+    from stochcal.analyses.sensitivity import sensitivity
+
+    with one_thread():
+        results.write_section("sensitivity", sensitivity(results.problem, results.ensemble))
+
+
+def validate(results: Results) -> None:
+    from stochcal.analyses.validate import cost, validate
+
+    results.tell(cost(results.problem))
+    with one_thread():
+        section = validate(results.problem, results.campaign.store, results.cores)
+    results.write_section("validate", section)
+
+
 def figures(results: Results) -> None:
     from stochcal.figures import figures
 

@@ -15,18 +15,18 @@ from stochcal.findings.finding import counted
 from stochcal.outcome import Outcome
 from stochcal.report.page import embedded, render
 from stochcal.report.record import model_tables, provenance
-from stochcal.report.sections import read_sections, write_section
+from stochcal.report.sections import read_sections, section_page, write_section
 from stochcal.report.tables import estimates
 from stochcal.storage import FORMAT_VERSION, check_version
 
-__all__ = ["overview", "report", "write_section"]
+__all__ = ["overview", "report", "section_page", "write_section"]
 
 VERDICT = "verdict.json"
 _MAIN_FIGURE = "predictions.png"
 
 
 def report(outcome: Outcome, figures_folder: Path, path: Path, timings: dict[str, float]) -> None:
-    """Write the page, with the sections in `analyses/` beside it, and `verdict.json`."""
+    """Write the page, with the study's analyses from beside it, and `verdict.json`."""
     problem, index = outcome.problem, read_index(figures_folder)
     model, found = problem.observation_model(outcome.ensemble.grid), findings(outcome)
     main = next(entry for entry in index if entry["file"] == _MAIN_FIGURE)
@@ -41,6 +41,7 @@ def report(outcome: Outcome, figures_folder: Path, path: Path, timings: dict[str
         "estimates": asdict(estimates(outcome, problem.space.names, "Calibration parameters")),
         "figure": main | {"file": _relative(figures_folder / _MAIN_FIGURE, path.parent)},
         "report": path.name,
+        "sections": problem.study.sections,
     }
     nuisances = list(model.priors)
     render(
@@ -49,7 +50,7 @@ def report(outcome: Outcome, figures_folder: Path, path: Path, timings: dict[str
         study=study,
         nuisances=nuisances and estimates(outcome, nuisances, "κ, discrepancy and error"),
         figures=[embedded(entry, figures_folder) for entry in index],
-        sections=read_sections(path.parent),
+        sections=read_sections(path.parent, problem.study.sections),
         model=model_tables(outcome, model),
         provenance=provenance(outcome, timings),
     )
@@ -68,7 +69,9 @@ def _verdict(found: list[Finding]) -> dict[str, str]:
 
 def overview(folders: Sequence[Path], path: Path) -> None:
     """One page over the studies whose results are in `folders`, with a link to each report."""
-    render("overview.html", path, studies=[_summary(folder, path.parent) for folder in folders])
+    studies = [_summary(folder, path.parent) for folder in folders]
+    drawn = sorted(folder.name for folder in path.parent.glob("analyses/*"))
+    render("overview.html", path, studies=studies, illustrations=read_sections(path.parent, drawn))
 
 
 def _summary(folder: Path, origin: Path) -> dict[str, Any]:
@@ -80,7 +83,7 @@ def _summary(folder: Path, origin: Path) -> dict[str, Any]:
     return study | {
         "figure": embedded(study["figure"], folder),
         "link": _relative(folder / study["report"], origin),
-        "sections": read_sections(folder),
+        "sections": read_sections(folder, study["sections"]),
     }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from stochcal.figures.charts import Chart, save_chart, write_json
-from stochcal.report.page import embedded
+from stochcal.report.page import embedded, render
 from stochcal.report.tables import Table
 from stochcal.tables import write_csv
 
@@ -35,8 +35,16 @@ def write_section(
     return folder / SECTION
 
 
-def read_sections(results: Path) -> list[dict[str, Any]]:
-    return [_read_section(file) for file in sorted(results.glob(f"analyses/*/{SECTION}"))]
+def section_page(folder: Path, name: str) -> None:
+    """Write the section in `folder` as a page of its own, beside its files."""
+    render(
+        "section.html", folder / "report.html", name=name, section=_read_section(folder / SECTION)
+    )
+
+
+def read_sections(results: Path, names: Sequence[str]) -> list[dict[str, Any]]:
+    """Only those named: one that was made on request may be older than the report."""
+    return [_read_section(results / "analyses" / name / SECTION) for name in names]
 
 
 def _read_section(file: Path) -> dict[str, Any]:

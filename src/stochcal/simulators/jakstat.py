@@ -15,6 +15,7 @@ import pandas as pd
 from numba import njit
 from numpy.typing import ArrayLike
 
+from stochcal.simulators import jakstat_exact
 from stochcal.solver import Solution, solve
 
 MINUTES = np.arange(61.0)
@@ -42,7 +43,17 @@ def simulate(parameters: dict[str, float], rng: np.random.Generator) -> pd.DataF
 def outputs(parameters: dict[str, float], rng: np.random.Generator) -> np.ndarray:
     """One realization in the row order of `GRID`. Raises `BlowUpError` where the model does."""
     settings = {name: parameters[name] for name in ("precision", "length_scale")}
-    x1, x2, x3, _ = solve_states(parameters, MINUTES, rng=rng, **settings).realizations[0].T
+    return _observe(solve_states(parameters, MINUTES, rng=rng, **settings).realizations[0])
+
+
+def simulate_accurately(parameters: dict[str, float], rng: np.random.Generator) -> pd.DataFrame:
+    """The deterministic solution, given k1 … k4, tau and x1_0."""
+    states = jakstat_exact.states(np.array([parameters[name] for name in jakstat_exact.NAMES]))
+    return GRID.assign(value=_observe(states))
+
+
+def _observe(states: np.ndarray) -> np.ndarray:
+    x1, x2, x3, _ = states.T
     y1 = x2 + 2 * x3
     return np.concatenate([y1, x1 + y1, x1, x3[_Y4_FROM:] / (x2 + x3)[_Y4_FROM:]])
 

@@ -1,19 +1,17 @@
 """A digest of all that decides a simulator's output, and of nothing else."""
 
-import ast
 import hashlib
 import io
 import os
 import pickle
 import sys
-from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from stochcal.digest import digest, file_digest
 from stochcal.errors import StudyError
 from stochcal.simulators import arguments
-from stochcal.simulators.run import digest
 from stochcal.study.functions import UserFunction
 from stochcal.study.river import RiverSimulator
 from stochcal.study.simulators import (
@@ -34,20 +32,22 @@ def simulator_key(spec: SimulatorSpec) -> str:
         )
     if isinstance(spec, CommandSimulator):
         words = [w.replace(f"{spec.folder}/", "{study}/") for w in arguments.split(spec.command)]
-        templates = sorted((name, _file(path)) for name, path in spec.templates.items())
+        templates = sorted((name, file_digest(path)) for name, path in spec.templates.items())
         read = spec.read and _function(spec.read)
         return digest(
             ["command", words, templates, read, _contents(spec.input_files(), spec.folder)]
         )
     if isinstance(spec, JakstatSimulator):
-        return digest(["jakstat", _sources("simulators/jakstat.py", "solver/**/*.py")])
+        return digest(
+            ["jakstat", spec.solver, _sources("simulators/jakstat*.py", "solver/**/*.py")]
+        )
     if isinstance(spec, RiverSimulator):
         from stochcal.simulators.river import RiverModel
 
         return digest(
             ["river", _sources("simulators/river*.py"), RiverModel.from_spec(spec).digest]
         )
-    return digest(["ensemble", [_file(path) for path in spec.input_files()]])
+    return digest(["ensemble", [file_digest(path) for path in spec.input_files()]])
 
 
 def _sources(*patterns: str) -> list[tuple[str, str]]:
@@ -57,39 +57,10 @@ def _sources(*patterns: str) -> list[tuple[str, str]]:
 def _contents(files: list[Path], folder: Path) -> list[tuple[str, str]]:
     return sorted(
         {
-            (str(f.relative_to(folder)) if f.is_relative_to(folder) else f.name, _file(f))
+            (str(f.relative_to(folder)) if f.is_relative_to(folder) else f.name, file_digest(f))
             for f in files
         }
     )
-
-
-def _file(path: Path) -> str:
-    if path.suffix == ".py":
-        return _source(path.read_bytes())
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@lru_cache(maxsize=256)
-def _source(source: bytes) -> str:
-    try:
-        return digest(_tree(ast.parse(source)))
-    except (SyntaxError, ValueError):
-        return hashlib.sha256(source).hexdigest()
-
-
-def _tree(node: Any) -> Any:
-    """A syntax tree without docstrings, or the empty fields that new Python versions add."""
-    if isinstance(node, list):
-        return [_tree(item) for item in node if not _is_docstring(item)]
-    if not isinstance(node, ast.AST):
-        return ascii(node)
-    parts = {name: _tree(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
-    return [type(node).__name__, sorted(parts.items())]
-
-
-def _is_docstring(node: Any) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _function(user: UserFunction) -> str:
@@ -112,7 +83,9 @@ class _Fingerprint(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, ModuleType):
             file = getattr(obj, "__file__", None)
-            return str, (_file(Path(file)) if file and _is_users(obj.__name__) else obj.__name__,)
+            return str, (
+                file_digest(Path(file)) if file and _is_users(obj.__name__) else obj.__name__,
+            )
         if isinstance(obj, CodeType):
             return tuple, ((obj.co_code, obj.co_consts, obj.co_names),)
         if isinstance(obj, FunctionType) and _is_users(obj.__module__):

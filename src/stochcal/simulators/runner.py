@@ -117,7 +117,7 @@ def _function_of(spec: SimulatorSpec) -> Callable[..., Any]:
     if isinstance(spec, JakstatSimulator):
         from stochcal.simulators import jakstat
 
-        return jakstat.simulate
+        return jakstat.simulate_accurately if spec.solver == "accurate" else jakstat.simulate
     if isinstance(spec, RiverSimulator):
         from stochcal.simulators.river import RiverModel
 

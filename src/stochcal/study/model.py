@@ -104,7 +104,7 @@ class Study(Section):
     """For `published`: the number of components. By default it is cross-validated."""
     closed_form: UserFunction | None = None
     """For `direct`: `FILE:FUNCTION` from parameters to the mean outputs and their covariance."""
-    analyses: list[Literal["compare", "sweep", "sensitivity", "validate", "weights", "solver"]] = []  # noqa: RUF012
+    analyses: list[Literal["compare", "sweep", "sensitivity", "validate"]] = []  # noqa: RUF012
     """Further analyses to run by default and to put in the report."""
     validation: Validation = Validation()
     """The settings of the `validate` target."""
@@ -121,6 +121,11 @@ class Study(Section):
     @property
     def name(self) -> str:
         return self._name
+
+    @property
+    def sections(self) -> list[str]:
+        """The analyses that the report holds."""
+        return list(dict.fromkeys(self.analyses))
 
     @property
     def runnable(self) -> bool:
@@ -162,6 +167,6 @@ class Study(Section):
                 "`parameters` must give a prior for each of the simulator's parameters"
             )
         for name in self.parameters:
-            if name in _RESERVED or not name.strip():
+            if name in _RESERVED or not name.strip(" .\t\n"):
                 raise ValueError(f"a parameter cannot be named {name!r}")
         return self

@@ -66,6 +66,8 @@ class Discrepancy(Spread):
 
     @model_validator(mode="after")
     def _has_no_idle_key(self) -> Self:
+        if self.kappa == 0:
+            raise ValueError("`kappa` must not be zero")
         for name, field in type(self).model_fields.items():
             used = self.multiplicative if name == "kappa" else self.additive
             if name != "kind" and not used and getattr(self, name) != field.default:

@@ -151,10 +151,12 @@ class EnsembleSimulator(Section):
 
 
 class JakstatSimulator(Section):
-    """The JAK-STAT delay equations under the probabilistic solver."""
+    """The JAK-STAT delay equations."""
 
     builtin: Literal["jakstat"]
     """Selects the JAK-STAT model."""
+    solver: Literal["probabilistic", "accurate"] = "probabilistic"
+    """`accurate` is a deterministic Runge-Kutta solver, with no `precision` or `length_scale`."""
 
     def input_files(self) -> list[Path]:
         return []

@@ -1,0 +1,6 @@
+"""Compare the methods on the study's ensemble."""
+
+from stochcal.pipeline import stages
+from stochcal.pipeline.job import run_stage
+
+run_stage(stages.compare)

@@ -1,0 +1,1 @@
+"""Analyses beyond the posterior itself. Each gives a section of a report."""

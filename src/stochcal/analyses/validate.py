@@ -1,0 +1,161 @@
+"""Simulation-based calibration (Talts et al. 2018).
+
+Draw a truth from the priors, make data from it, and calibrate. If the method is right, the
+truth's rank among the draws is uniform.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from stochcal.analyses.section import Section
+from stochcal.arrays import Floats
+from stochcal.calibrate import calibrate
+from stochcal.emulate import emulate
+from stochcal.ensemble import Ensemble
+from stochcal.errors import StudyError
+from stochcal.figures.charts import Chart
+from stochcal.figures.style import BLUE, GREY, label, panels, styled
+from stochcal.grid import assemble
+from stochcal.likelihood.observation import ObservationModel
+from stochcal.parallel import in_parallel
+from stochcal.pipeline.campaign import Campaign
+from stochcal.problem import Problem
+from stochcal.simulate import STOCHASTIC_REPLICATES, simulate
+from stochcal.space import Space
+from stochcal.study.model import Sampler
+from stochcal.transforms import transform_values
+
+_BINS = 10
+_MOST_PANELS = 24
+# Ranks need few draws, and one awkward truth must not hold up the rest.
+_SAMPLER = Sampler(ess=100, max_draws=200)
+
+
+@dataclass(frozen=True)
+class Synthetic(Problem):
+    """A problem with other observed values. Priors that scale with the data keep to the real."""
+
+    values: Floats = field(kw_only=True)
+    true: dict[str, float] = field(kw_only=True)
+
+    def observation_model(self, grid: pd.DataFrame) -> ObservationModel:
+        model = super().observation_model(grid)
+        model.values = self.values
+        return model
+
+
+def cost(problem: Problem) -> str:
+    design, validation = problem.study.design, problem.study.validation
+    ensembles = validation.truths if validation.waves else 1
+    runs = ensembles * design.settings * (design.replicates or STOCHASTIC_REPLICATES)
+    return (
+        f"validate makes up to {runs + validation.truths:,} simulator runs, less any that are "
+        f"kept, and {validation.truths} calibrations"
+    )
+
+
+def validate(problem: Problem, store: Path | None = None, cores: int = 1) -> Section:
+    if not problem.study.runnable:
+        raise StudyError("validate must run the simulator, which an ensemble cannot do")
+    ensemble = shared_ensemble(problem, store, cores)
+    cases = synthetic_problems(problem, ensemble.grid, store, cores)
+
+    def rank(case: Synthetic) -> pd.DataFrame:
+        own = Campaign(case, store).ensemble() if problem.study.validation.waves else ensemble
+        return ranks(case, own)
+
+    table = pd.concat(in_parallel(rank, cases, cores), keys=range(len(cases)), names=["truth"])
+    return _section(problem, table)
+
+
+def shared_ensemble(problem: Problem, store: Path | None = None, cores: int = 1) -> Ensemble:
+    """In one shot, since waves aimed at the real data would not serve other truths."""
+    design = problem.study.design
+    first = design.wave_sizes(len(problem.space.names))[0]
+    changes = {"settings": first} if problem.study.validation.waves else {"waves": 1}
+    return Campaign(
+        problem.variant(design=design.model_copy(update=changes)), store, cores
+    ).ensemble()
+
+
+def synthetic_problems(
+    problem: Problem, grid: pd.DataFrame, store: Path | None = None, cores: int = 1
+) -> list[Synthetic]:
+    """One for each truth at which the simulator runs: elsewhere the posterior is zero."""
+    study, model, rng = problem.study, problem.observation_model(grid), problem.random("truths")
+    theta = problem.space.table(problem.space.draw(study.validation.truths, rng))
+    runs = simulate(study.simulator, theta, seed=study.seed, replicates=1, store=store, cores=cores)
+    finished = [run for run in runs if run.output is not None]
+    outputs = assemble([run.output for run in finished], problem.observations, study.coordinates)[1]
+    outputs, nuisances = (
+        transform_values(study, grid["state"], outputs, "outputs"),
+        Space(model.priors),
+    )
+    cases = []
+    for index, (run, output) in enumerate(zip(finished, outputs, strict=True)):
+        rng = problem.random("data", index)
+        values = dict(zip(nuisances.names, nuisances.draw(1, rng).T, strict=True))
+        observed = model.draw(model.layout.interpolation @ output[:, None], values, rng)[:, 0]
+        true = run.parameters | {name: float(value[0]) for name, value in values.items()}
+        own = study.model_copy(update={"seed": int(rng.integers(2**40)), "sampler": _SAMPLER})
+        cases.append(problem.lend(Synthetic(own, values=observed, true=true)))
+    return cases
+
+
+def ranks(case: Synthetic, ensemble: Ensemble) -> pd.DataFrame:
+    """Per parameter: the truth, the share of draws below it, and the 90% interval."""
+    true = pd.Series(case.true)
+    draws = calibrate(case, emulate(case, ensemble, None)).table()[true.index]
+    lower, upper = draws.quantile([0.05, 0.95]).to_numpy()
+    table = pd.DataFrame(
+        {"value": true, "rank": (draws < true).mean(), "lower": lower, "upper": upper}
+    )
+    return table.rename_axis("parameter")
+
+
+def coverage(table: pd.DataFrame) -> pd.DataFrame:
+    """Per parameter: how often the central 50% and 90% hold the truth, and a test of the ranks."""
+    by_parameter = table["rank"].groupby("parameter", sort=False)
+    return pd.DataFrame(
+        {
+            "50% intervals": by_parameter.agg(lambda rank: rank.between(0.25, 0.75).mean()),
+            "90% intervals": by_parameter.agg(lambda rank: rank.between(0.05, 0.95).mean()),
+            "p, uniform ranks": by_parameter.agg(lambda rank: stats.kstest(rank, "uniform").pvalue),
+        }
+    )
+
+
+def _section(problem: Problem, table: pd.DataFrame) -> Section:
+    summary, count = coverage(table), len(table.index.unique("truth"))
+    low, high = np.array(stats.binom.interval(0.95, count, 0.9)) / count
+    design = "its own waves" if problem.study.validation.waves else "one shared one-shot ensemble"
+    text = [
+        f"{count} synthetic data sets were made from draws of the priors, κ, δ and the error "
+        f"included, and each was calibrated with {design}. On average the 90% intervals hold the "
+        f"truth {summary['90% intervals'].mean():.0%} of the time. By chance alone, a parameter's "
+        f"figure runs from {low:.0%} to {high:.0%}."
+    ]
+    tables = {"coverage": summary.round(3), "ranks": table}
+    return Section("Validation on synthetic truths", text, tables, [_chart(table, count)])
+
+
+@styled()
+def _chart(table: pd.DataFrame, count: int) -> Chart:
+    names = table.index.unique("parameter")[:_MOST_PANELS]
+    figure, places = panels(len(names), 3 if len(names) <= 9 else 4, 1.3)
+    for axes, name in zip(places, names, strict=True):
+        axes.axhspan(
+            *stats.binom.interval(0.95, count, 1 / _BINS), color=GREY, alpha=0.3, linewidth=0
+        )
+        rank = table.xs(name, level="parameter")["rank"]
+        axes.hist(rank, _BINS, range=(0, 1), color=BLUE, alpha=0.7, rwidth=0.9)
+        axes.set(title=label(name), xlabel="rank of the truth")
+    caption = (
+        "Bars should lie about the grey band. A U shape means intervals that are too narrow, a "
+        "hump too wide, and a slope a bias. The data are synthetic."
+    )
+    return Chart("ranks", "Rank histograms", caption, figure)
