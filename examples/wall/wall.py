@@ -6,7 +6,9 @@ from pathlib import Path
 DEPTHS_MM, MINUTES = (0, 10, 20, 40), range(5, 65, 5)
 
 
-def warming(depth: float, seconds: float, flux: float, conductivity: float, capacity: float) -> float:
+def warming(
+    depth: float, seconds: float, flux: float, conductivity: float, capacity: float
+) -> float:
     """The rise in temperature of a half-space under a constant flux."""
     reach = 2 * math.sqrt(conductivity / capacity * seconds)
     z = depth / reach

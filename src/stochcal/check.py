@@ -7,17 +7,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from stochcal.grid import locate
+from stochcal.grid import assemble, locate
+from stochcal.limits import outputs_within_limits, within_limit
 from stochcal.pipeline.folder import RUNS, locked
 from stochcal.pipeline.plan import wave_sizes
 from stochcal.problem import Problem
 from stochcal.simulate import STOCHASTIC_REPLICATES, check_simulator
 from stochcal.tables import read_points
+from stochcal.tables.names import listed
+from stochcal.tables.unused import check_unused, unused_columns
+from stochcal.transforms import transform_values
+
+_OUTPUT = "the simulator's output"
 
 
 def check_inputs(problem: Problem) -> None:
     """Raise a `StudyError` for whatever can be known without a run."""
-    problem.observations  # noqa: B018
+    problem.observations, problem.truth  # noqa: B018
     problem.space.draw(1, np.random.default_rng(0))
     check_simulator(problem.study.simulator, problem.space.names)
     if problem.study.predict:
@@ -26,9 +32,22 @@ def check_inputs(problem: Problem) -> None:
 
 def check_grid(problem: Problem, grid: pd.DataFrame) -> None:
     """Raise a `StudyError` if the study does not suit a simulator with these outputs."""
+    within_limit(grid["state"].nunique(), "states", _OUTPUT)
     problem.observation_model(grid)
-    if problem.study.predict:
-        locate(grid, read_points(problem.study.predict))
+    check_unused(problem.observations, grid, problem.study.observations.name)
+    if asked := problem.study.predict:
+        locate(grid, read_points(asked), asked.name)
+
+
+def check_output(problem: Problem, output: pd.DataFrame) -> pd.DataFrame:
+    """Raise a `StudyError` for whatever one run's output gives away, or return its grid."""
+    study = problem.study
+    grid, values = assemble([output], problem.observations, study.coordinates)
+    runs = study.design.settings * (study.design.replicates or 1)
+    outputs_within_limits(len(grid), runs, _OUTPUT)
+    check_grid(problem, grid)
+    transform_values(study, grid["state"], values, "the outputs")
+    return grid
 
 
 def check(problem: Problem, folder: Path, try_one: bool = False) -> Iterator[str]:
@@ -42,7 +61,7 @@ def check(problem: Problem, folder: Path, try_one: bool = False) -> Iterator[str
     campaign = Campaign(problem, folder / RUNS)
     if not problem.study.runnable:
         ensemble = campaign.ensemble()
-        check_grid(problem, problem.prepare(ensemble).grid)
+        yield _describe_grid(problem, problem.prepare(ensemble).grid)
         counts = f"{len(ensemble.values):,} at {len(ensemble.settings):,} settings"
         yield f"runs: {counts}, and {len(ensemble.failures):,} that failed"
         return
@@ -57,6 +76,16 @@ def check(problem: Problem, folder: Path, try_one: bool = False) -> Iterator[str
         after = f", after {len(failed)} that failed" if failed else ""
         seconds = time.monotonic() - start
         yield f"one run: {len(run.output):,} rows that suit the study, in {seconds:.1f} s{after}"
+        yield _describe_grid(problem, check_output(problem, run.output))
+
+
+def _describe_grid(problem: Problem, grid: pd.DataFrame) -> str:
+    unused = unused_columns(problem.observations, grid)
+    return (
+        f"outputs: {len(grid):,}, in {grid['state'].nunique()} state(s); "
+        f"coordinates: {listed(grid.columns[1:])}"
+        + (f"; columns of the observations that play no part: {listed(unused)}" if unused else "")
+    )
 
 
 def _count_runs(problem: Problem) -> str:

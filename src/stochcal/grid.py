@@ -10,7 +10,7 @@ from scipy import sparse
 from stochcal.arrays import Floats, Integers
 from stochcal.errors import StudyError
 from stochcal.tables.assemble import assemble
-from stochcal.tables.cells import as_numbers, as_text, as_word, is_text
+from stochcal.tables.cells import as_text, as_word, is_text
 from stochcal.tables.dates import DATE_TYPE
 from stochcal.tables.interpolation import Weights, as_matrix, interpolation_weights, joined
 from stochcal.tables.keys import (
@@ -22,10 +22,13 @@ from stochcal.tables.keys import (
     shown,
     snap,
 )
-from stochcal.tables.names import DEFAULT_STATE, find_column, listed, suggest
+from stochcal.tables.names import DEFAULT_STATE, TOTALS, find_column, is_total, listed, suggest
+from stochcal.tables.numbers import is_missing, is_number
 from stochcal.tables.read import tidy
 
 __all__ = ["Located", "assemble", "axes", "labels", "locate", "positions"]
+
+_SERIAL_DAYS = (10_000, 80_000)  # 1927 to 2119
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,19 @@ class Located:
     """For each point, the row of the grid with the largest weight."""
 
 
-def locate(grid: pd.DataFrame, points: pd.DataFrame) -> Located:
+def locate(grid: pd.DataFrame, points: pd.DataFrame, source: str = "the points") -> Located:
     """Place each point among the outputs of its state and labels, never beyond them."""
     if not len(points):
         empty = points.assign(**{name: column.iloc[:0] for name, column in grid.items()})
         return Located(empty, sparse.csr_array((0, len(grid))), np.zeros(0, int))
-    points = _like_grid(grid, points)
+    points = tidy(points, source)
+    try:
+        return _locate(grid, _like_grid(grid, points))
+    except StudyError as error:
+        raise StudyError(f"{source}: {error}") from None
+
+
+def _locate(grid: pd.DataFrame, points: pd.DataFrame) -> Located:
     words, names = ["state", *labels(grid)], axes(grid)
     nodes, places = positions_or_nan(grid, names), positions_or_nan(points, names)
     outputs_of = grid.groupby(words).indices
@@ -77,7 +87,6 @@ def _weights(nodes: Floats, places: Floats) -> Weights:
 
 
 def _like_grid(grid: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
-    points = tidy(points, "the observations or points")
     states = list(grid["state"].unique())
     given = list(points["state"].unique()) if "state" in points else [DEFAULT_STATE]
     if len(states) == len(given) == 1 and DEFAULT_STATE in (*states, *given):
@@ -108,14 +117,26 @@ def _like(column: pd.Series, given: pd.Series) -> pd.Series:
     if given.isna().all():
         return pd.Series(None, index=given.index, dtype=column.dtype)
     if column.dtype.kind != "M" and given.dtype.kind != "M":
-        return pd.Series(as_numbers(given, "the observations or points"), index=given.index)
+        if is_text(given):
+            word = next((w for w in given if not (is_missing(w) or is_number(w))), "")
+            cause = (
+                TOTALS if is_total(word) else "is not a number, as it is in the simulator's output"
+            )
+            raise StudyError(f"{word!r} in the column {column.name!r} {cause}")
+        return given
     if column.dtype.kind != given.dtype.kind:
         raise StudyError(
             f"the coordinate {column.name!r} is like {shown(column.dropna().iloc[0])} in the "
-            f"simulator's output but like {shown(given.dropna().iloc[0])} in the table; use dates "
-            "in both or numbers in both, or set `date_format`"
+            f"simulator's output but like {shown(given.dropna().iloc[0])} in the table; "
+            + _advice_on_dates(given if column.dtype.kind == "M" else column)
         )
     return given.astype(DATE_TYPE)
+
+
+def _advice_on_dates(other: pd.Series) -> str:
+    if other.dtype.kind == "f" and other.dropna().between(*_SERIAL_DAYS).all():
+        return "those look like a spreadsheet's serial days: format them as dates and save again"
+    return "use dates in both or numbers in both, or set `date_format`"
 
 
 def _refuse_labels(grid: pd.DataFrame, points: pd.DataFrame, at: int) -> NoReturn:
@@ -124,6 +145,8 @@ def _refuse_labels(grid: pd.DataFrame, points: pd.DataFrame, at: int) -> NoRetur
         if not (grid[name] == word).any():
             break
         grid = grid[grid[name] == word]
+    if is_total(word):
+        raise StudyError(f"the simulator has no {name} {word!r}, which {TOTALS}")
     within = "" if name == "state" else f" for the state {points['state'].iloc[at]!r}"
     hint = suggest(word, grid[name].unique())
     raise StudyError(f"the simulator has no {name} {word!r}{within}; {hint}")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stochcal.errors import StudyError
+from stochcal.limits import outputs_within_limits
 
 
 def with_tables(keys: dict[str, Any], grid: Any, sd: Any) -> dict[str, Any]:
@@ -67,6 +68,7 @@ def _ensemble(tables: dict[str, Any], names: list[str], grid: Any) -> dict[str, 
         if not any(str(name).strip().lower() == "run" for name in design):
             design = design.assign(run=np.arange(len(design)))
         runs = next(column for name, column in design.items() if str(name).strip().lower() == "run")
+        outputs_within_limits(values.shape[2], values[..., 0].size, "the outputs")
         row, replicate, place = np.indices(values.shape).reshape(3, -1)
         outputs = _grid(grid, values.shape[2]).iloc[place].reset_index(drop=True)
         outputs = outputs.assign(run=runs.to_numpy()[row], replicate=replicate)

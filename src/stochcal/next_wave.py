@@ -20,9 +20,12 @@ def next_wave(problem: Problem, ensemble: Ensemble) -> pd.DataFrame:
     source = simulator.ensemble.design
     table = read_table(source)
     old_wave = find_column("wave", table.columns)
-    wave = int(table[old_wave].max()) + 1 if old_wave else 1
+    wave = int(table[old_wave].fillna(0).max()) + 1 if old_wave else 1
     new = settings.rename(columns=lambda name: find_column(name, table.columns) or name)
-    new["run"], new[old_wave or "wave"] = _run_names(table, wave, count), wave
+    coordinates = filter(None, (find_column(name, table) for name in ensemble.grid.columns[1:]))
+    if controls := [name for name in coordinates if name not in new and table[name].nunique() > 1]:
+        new = new.merge(table[controls].drop_duplicates(), how="cross")
+    new["run"], new[old_wave or "wave"] = _run_names(table, wave, len(new)), wave
     for name in table.columns.difference(new.columns):
         new[name] = table[name].iloc[0] if table[name].nunique() == 1 else None
     own_names = source.columns | {"run": source.run or "run"}

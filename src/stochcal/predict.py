@@ -20,6 +20,7 @@ from stochcal.tables import read_points
 from stochcal.transforms import TRANSFORMS
 
 QUANTITIES = ("simulator", "discrepancy", "field", "observation")
+_BELOW_THE_COLDEST = 0.2
 _VALUES_HELD = 20_000_000
 _VALUES_AT_ONCE = 400_000
 
@@ -70,7 +71,9 @@ def simulator_at(
             sums[:, :, part.members] += weight * np.array([1 + 0 * mean, mean, mean**2, variance])
     with np.errstate(invalid="ignore"):
         mean, square, variance = (sums[1:] / sums[0])[:, np.argsort(layout.points.index)].mT
-    table = parameters[names].merge(layout.points.sort_index()[grid.columns], how="cross")
+    taken = {*grid.columns, "mean", "sd", "replicate_sd"}
+    table = parameters[names].rename(columns={name: f"{name} (parameter)" for name in taken})
+    table = table.merge(layout.points.sort_index()[grid.columns], how="cross")
     sd = np.sqrt(np.maximum(square - mean**2, 0))
     return table.assign(mean=mean.ravel(), sd=sd.ravel(), replicate_sd=np.sqrt(variance).ravel())
 
@@ -177,7 +180,12 @@ class _Joint:
         mean = _in_user_units(
             self.problem, self.layout, simulator, moments.noise_variance(self.layout)
         )[0]
-        drawn = np.array([mean, delta, field, field + error_sd * normal(field.shape)])
+        read, river = field, self.problem.study.markov_river
+        if river and river.floor:
+            # Under ice a logger reads a little below zero, which δ has taken up.
+            coldest = min(self.problem.observations["value"].min(), 0) - _BELOW_THE_COLDEST
+            field, read = np.maximum(field, 0), np.maximum(field, coldest)
+        drawn = np.array([mean, delta, field, read + error_sd * normal(field.shape)])
         for name, geometry in self.layout.states.items():
             transform = TRANSFORMS[self.problem.study.transform_of(name)]
             drawn[2:, geometry.rows] = transform.back(drawn[2:, geometry.rows])

@@ -51,23 +51,30 @@ def simulate(
     cores: int = 1,
     first_output_check: Callable[[pd.DataFrame], None] | None = None,
     part: slice | None = None,
+    made: dict[str, Run] | None = None,
 ) -> list[Run]:
     """Every replicate of every setting, in that order: from `store`, or made `cores` at a time.
 
     A run's seed follows from `seed`, its parameter values and its replicate's number alone.
     `first_output_check` sees the first output before the other runs start, and may raise.
     `part` picks one job's share of the runs, which then come in no useful order.
+    `made` remembers the runs from call to call, so that none is repeated even without a store.
     """
     rows = _rows(settings)
     # One replicate of each setting comes first, so that a bad setting does not hold up the check.
     tasks = [Task.of(row, seed, replicate) for replicate in range(replicates) for row in rows]
     tasks = tasks[part] if part else tasks
-    runs = _obtain(spec, tasks, _open(spec, store), max(cores, 1), first_output_check)
+    runs = _obtain(spec, tasks, _open(spec, store), max(cores, 1), first_output_check, made)
     return [run for i in range(len(rows)) for run in runs[i :: len(rows)]]
 
 
 def count_replicates(
-    spec: SimulatorSpec, settings: pd.DataFrame, *, seed: int, store: Path | None
+    spec: SimulatorSpec,
+    settings: pd.DataFrame,
+    *,
+    seed: int,
+    store: Path | None,
+    made: dict[str, Run] | None = None,
 ) -> int:
     """1 if two seeds give the same output, or else a handful. `simulate` reuses these runs."""
     records = _open(spec, store)
@@ -75,7 +82,7 @@ def count_replicates(
     for row in _rows(settings):
         outputs = []
         for replicate in (0, 1):
-            (run,) = _obtain(spec, [Task.of(row, seed, replicate)], records, 1, None)
+            (run,) = _obtain(spec, [Task.of(row, seed, replicate)], records, 1, None, made)
             if run.output is None:
                 failures.append(run.failure)
                 break
@@ -143,13 +150,15 @@ def _obtain(
     store: Store,
     cores: int,
     check: Callable[[pd.DataFrame], None] | None,
+    made: dict[str, Run] | None,
 ) -> list[Run]:
+    made = {} if made is None else made
     distinct = {task.name: task for task in tasks}
     runs: dict[str, Run] = {}
 
     def accept(task: Task, run: Run) -> None:
         nonlocal check
-        runs[task.name] = run
+        runs[task.name] = made[task.name] = run
         if check and run.output is not None:
             check(run.output)
             check = None
@@ -158,7 +167,7 @@ def _obtain(
         return 1 if check and len(runs) < _FAILURES_ALONE else cores
 
     for task in distinct.values():
-        if stored := store.find(task):
+        if stored := made.get(task.name) or store.find(task):
             accept(task, stored)
     if missing := [task for name, task in distinct.items() if name not in runs]:
         runner = Runner(spec, list(missing[0].parameters))

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from stochcal.check import check_grid
+from stochcal.check import check_grid, check_output
 from stochcal.design import Wave, design
 from stochcal.ensemble import Ensemble
-from stochcal.grid import assemble
 from stochcal.parameters import check_coverage
 from stochcal.pipeline.ledger import Ledger
 from stochcal.pipeline.plan import wave_sizes
@@ -24,6 +23,7 @@ class Campaign:
         self.problem, self.study, self.store, self.cores = problem, problem.study, store, cores
         self.sizes = wave_sizes(self.study)
         self._runs: dict[int, list[Run]] = {}
+        self._made: dict[str, Run] = {}
         self._checked = False
 
     @cached_property
@@ -59,7 +59,9 @@ class Campaign:
             return study.design.replicates
         self.first_run()
         settings = self.wave(0).settings
-        return count_replicates(study.simulator, settings, seed=study.seed, store=self.store)
+        return count_replicates(
+            study.simulator, settings, seed=study.seed, store=self.store, made=self._made
+        )
 
     def runs(self, index: int, batch: int = 0, batches: int = 1) -> list[Run]:
         """A wave's runs, or one batch of them."""
@@ -75,6 +77,7 @@ class Campaign:
             failed = pd.DataFrame([failure.parameters for failure in given.failures])
             tried = pd.concat([given.settings, failed])
             check_coverage(self.problem.space, tried, "narrow the prior, or add runs there")
+            check_grid(self.problem, given.grid)
             return given
         return self._gather(len(self.sizes))
 
@@ -102,9 +105,9 @@ class Campaign:
             cores=self.cores,
             first_output_check=None if self._checked else self._check_output,
             part=part,
+            made=self._made,
         )
 
     def _check_output(self, output: pd.DataFrame) -> None:
-        grid, _ = assemble([output], self.problem.observations, self.study.coordinates)
-        check_grid(self.problem, grid)
+        check_output(self.problem, output)
         self._checked = True

@@ -1,13 +1,12 @@
 """One run: what identifies it, and what came of it."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from stochcal.digest import digest
 from stochcal.ensemble import Failure
 
 
@@ -73,10 +72,6 @@ def output_values(output: pd.DataFrame) -> np.ndarray:
         if values.dtype.kind in "biuf"
         else pd.to_numeric(values, errors="coerce").astype(float)
     )
-
-
-def digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
 
 
 def show(parameters: dict[str, float]) -> str:

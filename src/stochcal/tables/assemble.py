@@ -9,6 +9,7 @@ import pandas as pd
 
 from stochcal.arrays import Floats, Integers
 from stochcal.errors import StudyError
+from stochcal.limits import outputs_within_limits
 from stochcal.tables.cells import as_word
 from stochcal.tables.keys import (
     axes,
@@ -32,6 +33,7 @@ def assemble(
     reader = OutputReader(observations, coordinates, "the simulator's output")
     grid, first = _one_run(tables[0], reader)
     shortcut = _Shortcut.of(tables[0], grid, reader) if len(tables) > 1 else None
+    outputs_within_limits(len(grid), len(tables), reader.source)
     values = np.empty((len(tables), len(grid)))
     values[0] = first
     for run, table in enumerate(tables[1:], 1):

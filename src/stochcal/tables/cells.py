@@ -11,6 +11,7 @@ import pandas as pd
 from stochcal.arrays import Floats, Integers
 from stochcal.errors import StudyError
 from stochcal.tables.dates import DATE_TYPE, DateError, naive, parse_dates
+from stochcal.tables.names import TOTALS, is_total
 from stochcal.tables.numbers import is_missing, is_number, marks_that_fit, parse_numbers
 
 
@@ -69,6 +70,7 @@ def refuse(column: pd.Series, at: Any, source: str, cause: str) -> NoReturn:
     """Name the cell at this position, by its row in the user's file."""
     cell = as_word(column.iloc[at]) if pd.notna(column.iloc[at]) else ""
     shown = repr(cell) if cell else "a blank"
+    cause = TOTALS if is_total(cell) else cause
     raise StudyError(f"{source}, row {column.index[at]}, column {column.name!r}: {shown} {cause}")
 
 

@@ -16,6 +16,8 @@ _SPELLING = re.compile(
     r"(?:(?:T|,? +)(?P<time>\d\d?:\d\d[\d:.]*\s?(?:[ap]m)? ?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)?))?",
     re.IGNORECASE,
 )
+_WHOLE_MONTH = re.compile(rf"\d{{4}}[-/]\d\d|\d\d?/\d{{4}}|{_MONTH}[-/, ]*\d{{4}}", re.IGNORECASE)
+_MONTH_FORMATS = ("%Y %m", "%m %Y", "%b %Y")
 _FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y"),
     *("%d %b %Y", "%d %b %y", "%b %d %Y"),
@@ -27,7 +29,7 @@ class DateError(ValueError):
 
 
 def is_date(cell: str) -> bool:
-    return _SPELLING.fullmatch(cell) is not None
+    return bool(_SPELLING.fullmatch(cell) or _WHOLE_MONTH.fullmatch(cell))
 
 
 def naive(dates: pd.Series | pd.Index) -> np.ndarray:
@@ -42,10 +44,20 @@ def parse_dates(cells: Sequence[str], date_format: str | None) -> np.ndarray | N
         if dates.hasnans:
             raise DateError(cells[dates.isna().argmax()], f"does not fit {date_format}")
         return naive(dates)
-    if 2 * sum(map(is_date, cells[:20])) <= len(cells[:20]):
-        return None
+    if 2 * sum(bool(_SPELLING.fullmatch(cell)) for cell in cells[:20]) <= len(cells[:20]):
+        return _months(cells)
     dates = pd.to_datetime(pd.Index(cells), format="ISO8601", errors="coerce", utc=True)
     return _spelled_dates(cells) if dates.hasnans else naive(dates)
+
+
+def _months(cells: Sequence[str]) -> np.ndarray | None:
+    """The first of each month, if all cells are months and they are not seasons like 2010-11."""
+    if not cells or not all(map(_WHOLE_MONTH.fullmatch, cells)):
+        return None
+    if all(cell[:4].isdecimal() and cell[5:] == str(int(cell[:4]) + 1)[2:] for cell in cells):
+        return None
+    readings = (pd.to_datetime(_words(cells), format=f, errors="coerce") for f in _MONTH_FORMATS)
+    return next((naive(reading) for reading in readings if not reading.hasnans), None)
 
 
 def _fits(cell: str, date_format: str) -> bool:
@@ -72,7 +84,7 @@ def _spelled_dates(cells: Sequence[str]) -> np.ndarray:
 
 def _days(days: list[str], cells: Sequence[str]) -> np.ndarray:
     """The one reading that fits all days."""
-    words = pd.Index([" ".join(w[:3] if w.isalpha() else w for w in _words(day)) for day in days])
+    words = _words(days)
     # Nobody writes the month first with dots.
     formats = [f for f in _FORMATS if not (f.startswith("%m") and "." in days[0])]
     readings = [naive(pd.to_datetime(words, format=f, errors="coerce")) for f in formats]
@@ -88,5 +100,7 @@ def _days(days: list[str], cells: Sequence[str]) -> np.ndarray:
     return best
 
 
-def _words(day: str) -> list[str]:
-    return re.findall(r"\d+|[A-Za-z]+", day)
+def _words(dates: Sequence[str]) -> pd.Index:
+    """Each date's numbers and the first three letters of its month, between spaces."""
+    parts = (re.findall(r"\d+|[A-Za-z]+", date) for date in dates)
+    return pd.Index([" ".join(w[:3] if w.isalpha() else w for w in words) for words in parts])

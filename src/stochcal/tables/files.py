@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from stochcal.errors import StudyError
+from stochcal.limits import within_limit
 from stochcal.study.tables import Table
 from stochcal.tables.cells import as_word
 from stochcal.tables.header import (
@@ -34,7 +35,10 @@ _COMMENT = re.compile(r"\n(?:[ \t]*#(?!N/A|[A-Z/0]+[!?]|[\d,;\t])|```|sep=.(?=\n
 
 def read_file(path: Path, table: Table) -> tuple[pd.DataFrame, bool]:
     """The file's columns, not yet typed, and whether semicolons separate them."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
+    workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    if path.is_file():
+        within_limit(path.stat().st_size, f"bytes of {'xlsx' if workbook else 'text'}", table.name)
+    if workbook:
         return _read_workbook(path, table), False
     if path.suffix.lower() in (".xls", ".ods", ".nc", ".parquet", ".gz", ".zip"):
         raise StudyError(f"{table.name}: save this table as CSV or xlsx")

@@ -7,6 +7,7 @@ import pandas as pd
 
 from stochcal.arrays import Floats, Integers
 from stochcal.tables.cells import as_word, is_text
+from stochcal.tables.names import as_coordinate
 
 
 def axes(grid: pd.DataFrame) -> list[str]:
@@ -61,7 +62,7 @@ def distinct_rows(keys: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
 
 def canonical_grid(keys: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
     """The grid of these keys, and the place of each key in it."""
-    grid, place = distinct_rows(keys)
+    grid, place = distinct_rows(keys.rename(columns=as_coordinate))
     by_size = sorted(
         axes(grid), key=lambda name: (grid[name].nunique(), _is_time(grid[name]), name)
     )

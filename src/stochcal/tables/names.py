@@ -9,6 +9,19 @@ from stochcal.errors import StudyError
 DEFAULT_STATE = "value"
 RESERVED = ("state", "value", "sd", "run", "replicate")
 UNNAMED = "unnamed column"
+TIMES = ("t", "time", "date", "year", "month", "week", "day", "hour", "minute", "step")
+TOTALS = "looks like a row of totals or averages; delete that row"
+_TOTAL = re.compile(r"(?:grand |sub-?)?(?:totals?|sum|mean|average|avg|median):?", re.IGNORECASE)
+_OF_PREDICTIONS = ("quantity", "mean", "lower", "upper", "replicate_sd")
+
+
+def is_total(cell: str) -> bool:
+    return _TOTAL.fullmatch(cell) is not None
+
+
+def as_coordinate(name: str) -> str:
+    """A name that no column of the predictions has. It still matches the user's own."""
+    return f"{name}_" if name in _OF_PREDICTIONS else name
 
 
 def plain(name: str) -> str:

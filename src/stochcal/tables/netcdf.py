@@ -1,5 +1,6 @@
 """An ensemble's outputs from netCDF."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,24 +8,42 @@ import pandas as pd
 
 from stochcal.arrays import Floats
 from stochcal.errors import StudyError
+from stochcal.limits import outputs_within_limits
 from stochcal.study.tables import Table
 from stochcal.tables.names import RESERVED, plain, require_column
 from stochcal.tables.read import convert, mapped_names, tidy
 
-SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
+
+def is_netcdf(table: Table) -> bool:
+    suffixes = (".nc", ".nc4", ".cdf", ".netcdf")
+    return table.file is not None and table.file.suffix.lower() in suffixes
 
 
 def read_netcdf(table: Table) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
     """A row per run, a row per output, and runs × outputs. No long table is ever built."""
-    dataset = _open(table)
+    import xarray as xr
+
+    try:
+        with xr.open_dataset(str(table.file), decode_timedelta=False, cache=False) as dataset:
+            return _read(_renamed(dataset, table), table)
+    except StudyError:
+        raise
+    except (OSError, ValueError) as error:
+        raise StudyError(f"{table.name} cannot be read as netCDF") from error
+
+
+def _read(dataset: Any, table: Table) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
     variables = _variables(dataset, table)
     per_run = [name for name in ("run", "replicate") if name in dataset.dims]
+    count = max(math.prod(dataset.sizes[name] for name in per_run), 1)
+    size = sum(dataset[name].size for name in variables.values())
+    outputs_within_limits(size // count, count, table.name)
     keys, blocks = [], []
     for state, name in variables.items():
         array = dataset[name]
         if any(dimension not in array.dims for dimension in per_run):
             raise StudyError(f"{table.name}: {name!r} lacks one of the dimensions {per_run}")
-        array = array.transpose(*per_run, ...)
+        array = array.load().transpose(*per_run, ...)
         outputs = _rows(array.isel(dict.fromkeys(per_run, 0), drop=True))
         keys.append(outputs if name == "value" else outputs.assign(state=state))
         blocks.append(array.to_numpy().reshape(-1, len(outputs)))
@@ -38,13 +57,7 @@ def read_netcdf(table: Table) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
     return runs, outputs, convert(values, table)
 
 
-def _open(table: Table) -> Any:
-    import xarray as xr
-
-    try:
-        dataset = xr.load_dataset(str(table.file), decode_timedelta=False)
-    except (OSError, ValueError) as error:
-        raise StudyError(f"{table.name} cannot be read as netCDF") from error
+def _renamed(dataset: Any, table: Table) -> Any:
     names = list(dict.fromkeys(map(str, [*dataset.variables, *dataset.dims])))
     ours = {name: plain(name) for name in names if plain(name) in RESERVED}
     ours |= {require_column(c, names, table.name): new for new, c in mapped_names(table).items()}

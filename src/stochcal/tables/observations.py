@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 
 from stochcal.errors import StudyError
+from stochcal.limits import within_limit
 from stochcal.study.tables import Table
-from stochcal.tables.cells import refuse
-from stochcal.tables.names import DEFAULT_STATE, closest, listed, plain
+from stochcal.tables.cells import as_word, refuse
+from stochcal.tables.names import DEFAULT_STATE, TIMES, closest, is_total, listed, plain
 from stochcal.tables.read import in_our_units, read_rows
-from stochcal.tables.wide import stack_states, state_columns
-
-_TIMES = ("t", "time", "date", "year", "month", "week", "day", "hour", "minute", "step")
+from stochcal.tables.wide import refuse_unnamed, stack_states, state_columns
 
 
 def read_observations(table: Table) -> pd.DataFrame:
@@ -33,7 +32,7 @@ def read_points(table: Table) -> pd.DataFrame:
 
 def _from_wide(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
     """With a column of times or dates, every other column of numbers is a state."""
-    times = [n for n in frame.columns if plain(n) in _TIMES or frame[n].dtype.kind == "M"]
+    times = [n for n in frame.columns if plain(n) in TIMES or frame[n].dtype.kind == "M"]
     states = state_columns(frame, [*times, *table.columns])
     if close := closest("value", frame.columns):
         raise StudyError(f"{table.name}: no column 'value'; if it is {close!r}, say so in `value`")
@@ -42,6 +41,7 @@ def _from_wide(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
             f"{table.name}: no column 'value' among {listed(frame.columns)}; name it with "
             "`value: COLUMN`, or a column per state with `states: [...]`"
         )
+    refuse_unnamed(frame, table.name)
     return stack_states(frame, {name: name for name in states}, table.name)
 
 
@@ -49,6 +49,7 @@ def _check(frame: pd.DataFrame, source: str) -> None:
     observed = frame["value"].notna()
     if not observed.any():
         raise StudyError(f"{source}: every value is missing")
+    within_limit(int(observed.sum()), "observations", source)
     has_sd = frame["sd"].notna() & observed
     lacks_sd = has_sd.groupby(frame["state"].to_numpy()).transform("any") & ~has_sd
     faults = (
@@ -59,4 +60,6 @@ def _check(frame: pd.DataFrame, source: str) -> None:
     )
     for column, faulty, cause in faults:
         if (found := faulty.to_numpy() & observed.to_numpy()).any():
+            row = frame.iloc[found.argmax()].drop("state")
+            column = next((name for name, cell in row.items() if is_total(as_word(cell))), column)
             refuse(frame[column], found.argmax(), source, cause)

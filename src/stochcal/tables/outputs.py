@@ -13,14 +13,22 @@ from stochcal.tables.keys import axes, describe, labels
 from stochcal.tables.names import (
     DEFAULT_STATE,
     RESERVED,
+    TIMES,
     UNNAMED,
     closest,
     find_column,
     listed,
+    plain,
     require_column,
     suggest,
 )
-from stochcal.tables.wide import holds_numbers, stack_coordinate, stack_states, state_columns
+from stochcal.tables.wide import (
+    holds_numbers,
+    refuse_unnamed,
+    stack_coordinate,
+    stack_states,
+    state_columns,
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,7 @@ class OutputReader:
         """The columns `state` and the coordinates."""
         if self.coordinates is None:
             keys = long[["state", *self._shared(long)]]
+            self._refuse_near_misses(long, list(keys.columns))
         else:
             names = [require_column(name, long, self.source) for name in self.coordinates]
             keys = long[["state", *names]].set_axis(["state", *self.coordinates], axis=1)
@@ -93,6 +102,19 @@ class OutputReader:
         found = (find_column(name, frame) for name in self.candidates)
         return list(dict.fromkeys(filter(None, found)))
 
+    def _refuse_near_misses(self, long: pd.DataFrame, shared: list[str]) -> None:
+        """Outputs at one `time` would be compared with the observations at every `t`."""
+        spare = [n for n in long if n not in (*RESERVED, *shared) and long[n].nunique() == 1]
+        timed = any(plain(name) in TIMES for name in shared)
+        times = [] if timed else [name for name in spare if plain(name) in TIMES]
+        for name in self.candidates if spare else ():
+            near = times[0] if times and plain(name) in TIMES else closest(name, spare)
+            if near and not find_column(name, shared) and self.observations[name].nunique() > 1:
+                raise StudyError(
+                    f"{self.source} has {near!r} where the observations have {name!r}; give them "
+                    "one name, or list the `coordinates`"
+                )
+
     def _check_key(self, column: pd.Series, observed: str | None) -> None:
         if column.dtype.kind == "f" and np.isinf(column).any():
             refuse(column, np.isinf(column).argmax(), self.source, "is not finite")
@@ -117,10 +139,11 @@ class OutputReader:
         columns = state_columns(frame, shared)
         named = {find_column(state, columns): state for state in self.states}
         if "state" not in frame and any(named):
+            refuse_unnamed(frame, self.source)
             return stack_states(frame, {named.get(c, c): c for c in columns}, self.source)
         for name in self.candidates:
             if not find_column(name, frame) and self._heads_columns(name, columns):
-                return stack_coordinate(frame, name, self.source, Spelling())
+                return stack_coordinate(frame, name, self.source, Spelling(), shared)
         lone = len(columns) == 1 and "state" not in frame and not closest("value", columns)
         if lone and self.states == [DEFAULT_STATE]:
             return stack_states(frame, {columns[0]: columns[0]}, self.source)

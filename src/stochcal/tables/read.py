@@ -30,6 +30,8 @@ def read_table(table: Table) -> pd.DataFrame:
 
 def read_rows(table: Table, reserved: Sequence[str] = RESERVED) -> pd.DataFrame:
     """The table in its own units, indexed by the row numbers that the user sees."""
+    if table.append:
+        return _joined(table, reserved)
     if table.file is not None:
         frame, semicolons = read_file(table.file, table)
     else:
@@ -39,10 +41,26 @@ def read_rows(table: Table, reserved: Sequence[str] = RESERVED) -> pd.DataFrame:
     frame = _with_types(frame, table.name, spelling, reserved)
     if isinstance(table.date, tuple):
         frame = _with_date(frame, table.date, table.name)
+    if table.maximum and table.minimum:
+        ends = (require_column(name, frame, table.name) for name in (table.maximum, table.minimum))
+        frame["value"] = np.mean([as_numbers(frame[end], table.name) for end in ends], axis=0)
     if table.states:
         columns = {s: require_column(c, frame, table.name) for s, c in table.states.items()}
         return stack_states(frame, columns, table.name)
     return stack_coordinate(frame, table.wide, table.name, spelling) if table.wide else frame
+
+
+def _joined(table: Table, reserved: Sequence[str]) -> pd.DataFrame:
+    """The rows of `file` and of those that it appends, numbered on from file to file."""
+    files = [table.model_copy(update={"file": file, "append": ()}) for file in table.input_files()]
+    frames = [read_rows(files[0], reserved)]
+    for other in files[1:]:
+        frame = read_rows(other, reserved)
+        for name in ("state", "value", "sd", "date"):
+            if (name in frame) != (name in frames[0]):
+                raise StudyError(f"only one of {table.name} and {other.name} has a column {name!r}")
+        frames.append(frame.set_axis(frame.index + frames[-1].index[-1]))
+    return pd.concat(frames)
 
 
 def tidy(frame: pd.DataFrame, source: str) -> pd.DataFrame:

@@ -6,17 +6,22 @@ import pandas as pd
 from stochcal.arrays import Floats, Integers
 from stochcal.ensemble import Ensemble, Failure
 from stochcal.errors import StudyError
+from stochcal.limits import outputs_within_limits
 from stochcal.study.tables import Table
-from stochcal.tables.cells import as_numbers, as_text, is_text, refuse
-from stochcal.tables.header import is_datum
+from stochcal.tables.cells import as_text, refuse
+from stochcal.tables.controls import find_controls, fold, without
+from stochcal.tables.design import (
+    BOOKKEEPING,
+    read_settings,
+    read_waves,
+    refuse_bad_names,
+    without_outputs,
+)
 from stochcal.tables.keys import canonical_grid, describe, distinct_rows, labels
-from stochcal.tables.names import UNNAMED, find_column, require_column
-from stochcal.tables.netcdf import SUFFIXES, read_netcdf
+from stochcal.tables.names import find_column, require_column
+from stochcal.tables.netcdf import is_netcdf, read_netcdf
 from stochcal.tables.outputs import OutputReader
 from stochcal.tables.read import convert, read_rows
-from stochcal.tables.wide import holds_numbers
-
-_BOOKKEEPING = ("run", "replicate", "wave", "seed")
 
 
 def read_ensemble(
@@ -32,14 +37,25 @@ def read_ensemble(
     `scattered` runs need share no grid: it is then all their points and the observed ones, and a
     run's values are NaN at the others' points.
     """
-    rows = read_rows(design, [n for n in _BOOKKEEPING if not find_column(n, parameters or [])])
-    if design.file is not None and design.file == outputs.file:
-        rows = _without_outputs(rows, outputs, observations)
-    settings = _settings(rows, parameters or [], design.name)
-    runs, grid, values = _outputs(
-        outputs, OutputReader(observations, coordinates, outputs.name), scattered
-    )
+    rows = read_rows(design, [n for n in BOOKKEEPING if not find_column(n, parameters or [])])
+    reader = OutputReader(observations, coordinates, outputs.name)
+    one_file = design.file is not None and design.file == outputs.file
+    free = [n for n in rows if not find_column(n, [*BOOKKEEPING, *(parameters or [])])]
+    controls = rows[find_controls(rows[free], outputs, reader, one_file)]
+    rows = rows.drop(columns=controls.columns)
+    if one_file:
+        rows = without_outputs(rows, outputs, observations)
+    settings = read_settings(rows, parameters or [], design.name)
+    alone = without(reader, list(controls))
+    runs, grid, values = _outputs(outputs, alone, scattered and controls.empty)
     row_of_run = _match(rows, settings, runs, design.name, outputs.name)
+    if not controls.empty:
+        made_at = settings.iloc[row_of_run], controls.iloc[row_of_run]
+        first, keys, joined = fold(*made_at, grid, values, scattered, design.name)
+        runs, row_of_run = runs.iloc[first], row_of_run[first]
+        grid, place = _grid_of(keys, reader, scattered)
+        values = np.full((len(runs), len(grid)), np.nan)
+        values[:, place] = joined
     order = _run_order(runs, settings.iloc[row_of_run], values)
     used = ~np.isnan(values).all(axis=0) | scattered
     if np.isnan(values).all():
@@ -62,7 +78,7 @@ def read_ensemble(
     kept = order[finished[order]]
     per_run = settings.iloc[row_of_run[kept]]
     setting_of_run = per_run.groupby(list(per_run.columns), sort=False).ngroup().to_numpy()
-    waves = _waves(rows, settings, design.name)[row_of_run[kept]]
+    waves = read_waves(rows, settings, design.name)[row_of_run[kept]]
     return Ensemble(
         settings=per_run.drop_duplicates().reset_index(drop=True),
         wave=pd.Series(waves).groupby(setting_of_run).min().to_numpy(),
@@ -73,47 +89,11 @@ def read_ensemble(
     )
 
 
-def _without_outputs(rows: pd.DataFrame, outputs: Table, observed: pd.DataFrame) -> pd.DataFrame:
-    """For a file that holds both tables, so that no output is taken for a parameter."""
-    names = [outputs.value or "value", "sd", *outputs.states.values(), *observed.columns]
-    names += list(observed["state"].unique())
-    taken = {find_column(name, rows) for name in names} - set(_BOOKKEEPING)
-    return rows[[name for name in rows.columns if name not in taken and not is_datum(name)]]
-
-
-def _settings(rows: pd.DataFrame, parameters: list[str], source: str) -> pd.DataFrame:
-    """The columns that the study names, and the other columns of numbers that vary."""
-    named = {require_column(name, rows, source): name for name in parameters}
-    settings = {}
-    for name, column in rows.items():
-        varies = name not in _BOOKKEEPING and column.nunique() > 1 and holds_numbers(column)
-        if name in named or varies:
-            if UNNAMED in name:
-                raise StudyError(f"{source}: {name} needs a name, such as `run`")
-            settings[named.get(name, name)] = _finite(column, source)
-    if not settings:
-        raise StudyError(f"{source} has no column of numbers that varies between runs")
-    return pd.DataFrame(settings)[list(dict.fromkeys([*parameters, *settings]))]
-
-
-def _finite(column: pd.Series, source: str) -> Floats:
-    values = as_numbers(column, source)
-    if not np.isfinite(values).all():
-        refuse(column, np.isfinite(values).argmin(), source, "is not a finite number")
-    return values
-
-
-def _waves(rows: pd.DataFrame, settings: pd.DataFrame, source: str) -> Integers:
-    if "wave" not in rows or "wave" in settings:
-        return np.zeros(len(rows), dtype=np.int64)
-    return np.unique(_finite(rows["wave"], source), return_inverse=True)[1]
-
-
 def _outputs(
     table: Table, reader: OutputReader, scattered: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
     """A row per run with its `run` and `replicate` where given, the grid, and runs × outputs."""
-    if table.file is not None and table.file.suffix.lower() in SUFFIXES:
+    if is_netcdf(table):
         runs, long, values = read_netcdf(table)
         keys = reader.keys(long := reader.long(long))
         grid, place = canonical_grid(keys)
@@ -122,13 +102,12 @@ def _outputs(
             runs["position"] = _positions(runs, np.zeros(len(runs)))
         return runs, grid, values[:, np.argsort(place)]
     long = reader.long(read_rows(table))
+    if "run" in long:
+        refuse_bad_names(long["run"], table.name)
     keys = reader.keys(long)
-    grid, place = canonical_grid(pd.concat([keys, _observed(reader, keys)]) if scattered else keys)
-    place = place[: len(keys)]
+    grid, place = _grid_of(keys, reader, scattered)
     names = long[[name for name in ("run", "replicate") if name in long]]
-    if "run" in names:
-        _refuse_blanks(names["run"], table.name)
-    else:
+    if "run" not in names:
         names = names.assign(position=_positions(names, place))
     runs, run = distinct_rows(names[sorted(names, key=lambda name: name == "replicate")])
     cell = run * len(grid) + place
@@ -136,9 +115,17 @@ def _outputs(
         reader.refuse_repeats(long, keys, cell)
         if not scattered:
             _refuse_other_grids(runs, run, grid, place, table.name)
+    outputs_within_limits(len(grid), len(runs), table.name)
     values = np.full(len(runs) * len(grid), np.nan)
     values[cell] = convert(long["value"].to_numpy(), table)
     return runs, grid, values.reshape(len(runs), len(grid))
+
+
+def _grid_of(
+    keys: pd.DataFrame, reader: OutputReader, scattered: bool
+) -> tuple[pd.DataFrame, Integers]:
+    grid, place = canonical_grid(pd.concat([keys, _observed(reader, keys)]) if scattered else keys)
+    return grid, place[: len(keys)]
 
 
 def _observed(reader: OutputReader, keys: pd.DataFrame) -> pd.DataFrame:
@@ -156,11 +143,6 @@ def _positions(names: pd.DataFrame, place: np.ndarray) -> Integers:
     """With no `run`, the n-th value of each output belongs to the n-th row of the design."""
     groups = [place, *(column.to_numpy() for _, column in names.items())]
     return pd.Series(place).groupby(groups, dropna=False).cumcount().to_numpy()
-
-
-def _refuse_blanks(run: pd.Series, source: str) -> None:
-    if (blank := (run == "") if is_text(run) else run.isna()).any():
-        refuse(run, blank.argmax(), source, "is not the name of a run")
 
 
 def _refuse_other_grids(
@@ -196,7 +178,6 @@ def _match(
                 "with no column 'run' they match by order, and the counts must agree"
             )
         return runs["position"].to_numpy()
-    _refuse_blanks(rows["run"], design)
     planned, made = as_text(rows["run"]), as_text(runs["run"])
     first = ~planned.duplicated().to_numpy()
     if (clash := ~first & ~settings.set_index(planned).reset_index().duplicated().to_numpy()).any():

@@ -1,0 +1,26 @@
+"""The sizes past which a study is refused at once, before it exhausts a machine."""
+
+from stochcal.errors import StudyError
+from stochcal.study.model import MOST_PARAMETERS, MOST_RUNS, MOST_SETTINGS
+
+LIMITS = {
+    "parameters": MOST_PARAMETERS,
+    "settings": MOST_SETTINGS,
+    "runs": MOST_RUNS,
+    "states": 1_000,
+    "observations": 1_000_000,
+    "outputs in a run": 2_000_000,
+    "values (outputs × runs)": 500_000_000,
+    "bytes of text": 4_000_000_000,
+    "bytes of xlsx": 100_000_000,
+}
+
+
+def within_limit(count: int, what: str, source: str) -> None:
+    if count > LIMITS[what]:
+        raise StudyError(f"{source}: {count:,} {what} are past the limit of {LIMITS[what]:,}")
+
+
+def outputs_within_limits(outputs: int, runs: int, source: str) -> None:
+    within_limit(outputs, "outputs in a run", source)
+    within_limit(outputs * runs, "values (outputs × runs)", source)
