@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from stochcal.arrays import Floats
 from stochcal.draws import Draws, require_convergence
 from stochcal.likelihood.moments import Surrogate
 from stochcal.methods.joint import sample_jointly
@@ -13,6 +14,7 @@ from stochcal.problem import Problem
 from stochcal.sampling.chains import sample
 from stochcal.sampling.mixture import fit_mixture
 from stochcal.sampling.population import Population, refresh, temper
+from stochcal.simulators.river import gain
 
 _SHARE_DRAWS = 3000
 
@@ -20,6 +22,11 @@ _SHARE_DRAWS = 3000
 def calibrate(problem: Problem, surrogate: Surrogate) -> Draws:
     """Draws that have converged, or the last ones at the sampler's limit."""
     posterior, study = Posterior(problem, surrogate), problem.study
+    names = posterior.space.names
+
+    def readout(z: Floats) -> Floats:
+        return with_derived(problem, Draws(names, posterior.space.from_normal(z))).values
+
     values = sample(
         posterior,
         posterior.dimension,
@@ -27,10 +34,20 @@ def calibrate(problem: Problem, surrogate: Surrogate) -> Draws:
         ess=study.sampler.ess,
         most_draws=study.sampler.max_draws,
         landmarks=None if study.method == "direct" else posterior.landmarks(surrogate.settings),
-        readout=posterior.space.from_normal,
+        readout=readout,
     )
-    draws = Draws(posterior.space.names, values)
-    return sample_jointly(problem, surrogate, draws) if study.hyperparameters == "joint" else draws
+    draws = Draws(names, values[..., : len(names)])
+    if study.hyperparameters == "joint":
+        draws = sample_jointly(problem, surrogate, draws)
+    return with_derived(problem, draws)
+
+
+def with_derived(problem: Problem, draws: Draws) -> Draws:
+    """The draws, followed by what is reported along with them: the Markov river's gain."""
+    if not problem.study.markov_river:
+        return draws
+    found = gain(dict(zip(draws.names, np.moveaxis(draws.values, -1, 0), strict=True)))
+    return Draws([*draws.names, "gain"], np.concatenate([draws.values, found[..., None]], axis=-1))
 
 
 def converged_draws(problem: Problem, surrogate: Surrogate) -> pd.DataFrame:

@@ -45,7 +45,7 @@ def complete_priors(
         unused = SOLVER_PARAMETERS if study.simulator.solver == "accurate" else ()
         defaults = {name: prior for name, prior in JAKSTAT_PRIORS.items() if name not in unused}
     elif isinstance(study.simulator, RiverSimulator):
-        from stochcal.simulators.river import default_priors
+        from stochcal.rivers.priors import default_priors
 
         defaults = default_priors(study.simulator, observations)
     else:

@@ -12,12 +12,16 @@ import pandas as pd
 from stochcal.ensemble import Ensemble
 from stochcal.errors import StudyError
 from stochcal.grid import locate
+from stochcal.holdout import is_held_out
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.observation import ObservationModel
 from stochcal.parameters import complete_priors
+from stochcal.rivers.records import Record
+from stochcal.simulators.river import is_stable
 from stochcal.space import Space
 from stochcal.study.model import Study
 from stochcal.study.observation import EVERY_STATE
+from stochcal.study.river import RiverSimulator
 from stochcal.study.simulators import EnsembleSimulator
 from stochcal.tables import read_ensemble, read_observations
 from stochcal.transforms import transform_ensemble, transform_observations
@@ -32,11 +36,28 @@ class Problem:
 
     @cached_property
     def observations(self) -> pd.DataFrame:
-        """Those that are not missing, in the user's units."""
-        observations = read_observations(self.study.observations).dropna(subset="value")
-        if observations.empty:
-            raise StudyError(f"{self.study.observations.name} has no value that is not missing")
-        return observations.reset_index(drop=True)
+        """Those that are neither missing nor held out, in the user's units."""
+        return self.river_record.fitted.days if self.river_record else self._rows(held_out=False)
+
+    @cached_property
+    def held_out(self) -> pd.DataFrame:
+        """The observations from the study's `holdout` on."""
+        return self.river_record.held_out.days if self.river_record else self._rows(held_out=True)
+
+    @cached_property
+    def river_record(self) -> Record | None:
+        study = self.study
+        if not isinstance(study.simulator, RiverSimulator):
+            return None
+        return Record(study.simulator.air, study.observations, study.holdout)
+
+    def _rows(self, held_out: bool) -> pd.DataFrame:
+        table = self.study.observations
+        rows = read_observations(table).dropna(subset="value")
+        if rows.empty:
+            raise StudyError(f"{table.name} has no value that is not missing")
+        chosen = is_held_out(rows, self.study.holdout, table.name) == held_out
+        return rows[chosen].reset_index(drop=True)
 
     @cached_property
     def truth(self) -> dict[str, float] | None:
@@ -68,7 +89,7 @@ class Problem:
     @cached_property
     def space(self) -> Space:
         priors = complete_priors(self.study, self.observations, self.given_ensemble)
-        return Space(priors, self.study.constraint)
+        return Space(priors, self.study.constraint, is_stable if self.study.markov_river else None)
 
     def variant(self, **changes: Any) -> "Problem":
         """The same data and priors, with other keys of the study changed."""

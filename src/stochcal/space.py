@@ -1,6 +1,6 @@
 """The calibration parameters: their priors, their design scale and their constraint."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -23,8 +23,14 @@ def design_scale(theta: Floats, logged: Flags) -> Floats:
 class Space:
     """Named priors, reached from independent standard normal variables. Points are rows."""
 
-    def __init__(self, priors: Mapping[str, Prior], constraint: UserFunction | None = None) -> None:
-        self.priors = dict(priors)
+    def __init__(
+        self,
+        priors: Mapping[str, Prior],
+        constraint: UserFunction | None = None,
+        domain: Callable[[Mapping[str, Floats]], Flags] | None = None,
+    ) -> None:
+        """`domain` says where a built-in simulator is defined, given a column per parameter."""
+        self.priors, self.domain = dict(priors), domain
         self.names = list(priors)
         self.distributions = [Distribution(prior) for prior in priors.values()]
         self.logged = np.array([prior.on_log_scale for prior in priors.values()], dtype=bool)
@@ -62,6 +68,12 @@ class Space:
         return theta
 
     def allows(self, theta: Floats) -> Flags:
+        allowed = self._obeys_constraint(theta)
+        if self.domain is None:
+            return allowed
+        return allowed & self.domain(dict(zip(self.names, theta.T, strict=True)))
+
+    def _obeys_constraint(self, theta: Floats) -> Flags:
         if self._allows is None or self.constraint is None:
             return np.ones(len(theta), dtype=bool)
         try:

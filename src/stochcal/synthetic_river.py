@@ -8,7 +8,8 @@ import pandas as pd
 from statsmodels.tsa.arima_process import arma_generate_sample
 
 from stochcal.arrays import Floats
-from stochcal.simulators.river import YEAR, RiverModel
+from stochcal.rivers.season import YEAR
+from stochcal.simulators.river import RiverModel
 from stochcal.storage import atomic
 from stochcal.tables import write_csv
 
@@ -36,7 +37,7 @@ def synthetic_record(seed: int = 1) -> pd.DataFrame:
     season = np.sin(2 * np.pi * (dates.dt.day_of_year.to_numpy() - 110) / YEAR)
     # Weather is more changeable in winter.
     air = (11 + 12 * season + (1 - 0.25 * season) * _persistent(len(dates), 3.8, 2.2, rng)).round(1)
-    water = RiverModel.from_air(dates, air)(TRUTH, rng)["value"].to_numpy()
+    water = RiverModel(pd.DataFrame({"date": dates, "value": air}))(TRUTH, rng)["value"].to_numpy()
     delta = _persistent(
         len(dates), TRUTH["discrepancy_sd_water"], TRUTH["discrepancy_length_water"], rng
     )

@@ -109,8 +109,7 @@ def _fit_of(model: ObservationModel, moments: Moments, values: Values) -> Floats
         error_variance[rows] = state.error_sd(values) ** 2
         for term in state.delta_terms(values, residual.shape[1]):
             delta[rows] += term.multiply(pull[rows], np.arange(len(state.sd)))
-        if state.nuisances.delta:
-            delta_variance[rows] = state.nuisances.delta.of(values) ** 2
+            delta_variance[rows] += term.variance
     noise = kappa**2 * moments.noise_variance(model.layout)
     doubt = kappa**2 * moments.doubt_variance(model.layout)
     variance = error_variance + noise + doubt + delta_variance

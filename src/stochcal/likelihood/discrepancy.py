@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from stochcal.arrays import Floats, Integers
+from stochcal.likelihood.cycle import Cycle, CycleAt
 from stochcal.likelihood.kernels import kernel
 from stochcal.likelihood.layout import Geometry
 from stochcal.likelihood.terms import Dense, Features, Process, Term
@@ -28,6 +29,11 @@ class Field:
     observed: int
     groups: Integers
     """The combinations of labels that have observations."""
+    cycle: Cycle | None = None
+
+    @cached_property
+    def cycle_here(self) -> CycleAt | None:
+        return self.cycle.at(self.geometry) if self.cycle else None
 
     def terms(self, sd: Floats, lengths: Floats) -> list[Term]:
         """For an sd per member of the batch, and lengths of shape axes × batch."""

@@ -38,10 +38,11 @@ class StateNuisances:
     """None where the observations give their sd."""
     delta: Nuisance | None
     lengths: tuple[Nuisance, ...]
+    periodic: Nuisance | None = None
 
     @property
     def priors(self) -> dict[str, Prior]:
-        every = (self.kappa, self.error, self.delta, *self.lengths)
+        every = (self.kappa, self.error, self.delta, *self.lengths, self.periodic)
         return {n.name: n.setting for n in every if n and not isinstance(n.setting, float)}
 
 
@@ -78,7 +79,17 @@ def state_nuisances(
         )
     )
     delta = _size("discrepancy", state, discrepancy, least, 2 * scale)
-    return StateNuisances(discrepancy, kappa, error, delta, lengths)
+    if discrepancy.period is None:
+        if discrepancy.seasonal or discrepancy.periodic_sd:
+            raise StudyError("discrepancy: `seasonal` and `periodic_sd` need a `period`")
+        return StateNuisances(discrepancy, kappa, error, delta, lengths)
+    if len(geometry.axes) != 1:
+        raise StudyError(
+            f"discrepancy: a `period` needs one numeric or date coordinate, and {state!r} has "
+            f"{len(geometry.axes)}"
+        )
+    periodic = _size("periodic", state, Spread(sd=discrepancy.periodic_sd), least, 2 * scale)
+    return StateNuisances(discrepancy, kappa, error, delta, lengths, periodic)
 
 
 def _size(term: str, state: str, spread: Spread, low: float, high: float) -> Nuisance:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from stochcal.arrays import Floats
 from stochcal.likelihood.covariance import Covariance, coefficients, factorise, integrate_out
+from stochcal.likelihood.cycle import Cycle
 from stochcal.likelihood.discrepancy import Field
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Moments
@@ -33,8 +34,12 @@ class StateModel:
         if self.nuisances.delta is None:
             return []
         lengths = [np.broadcast_to(length.of(values), batch) for length in self.nuisances.lengths]
-        sd = self.nuisances.delta.of(values)
-        return (field or self.field).terms(sd, np.reshape(lengths, (-1, batch)))
+        field, periodic = field or self.field, self.nuisances.periodic
+        terms = field.terms(self.nuisances.delta.of(values), np.reshape(lengths, (-1, batch)))
+        if not (periodic and (cycle := field.cycle_here)):
+            return terms
+        repeating = cycle.repeating(periodic.of(values), batch)
+        return [*(term.scaled(cycle.size) for term in terms), repeating]
 
 
 class ObservationModel:
@@ -46,8 +51,10 @@ class ObservationModel:
         for state, geometry in layout.states.items():
             own = geometry.rows
             nuisances = state_nuisances(study, state, geometry, self.values[own], sd[own])
-            correlation, groups = nuisances.discrepancy.correlation, np.unique(geometry.group)
-            field = Field(geometry, correlation, len(geometry.group), groups)
+            spec, groups, cycle = nuisances.discrepancy, np.unique(geometry.group), None
+            if spec.period:
+                cycle = Cycle.of(spec.period, spec.seasonal, geometry, self.values[own])
+            field = Field(geometry, spec.correlation, len(geometry.group), groups, cycle)
             self.states[state] = StateModel(nuisances, field, sd[own])
         self.priors = {
             name: prior
@@ -107,8 +114,8 @@ class ObservationModel:
             (g.rows, self._terms(name, moments, values)) for name, g in self.layout.states.items()
         )
         for white, group in groupby(states, lambda own: all(isinstance(t, White) for t in own[1])):
-            blocks = _merged(list(group), batch) if white else group
-            for rows, terms in blocks:
+            blocks = list(group)
+            for rows, terms in _merged(blocks, batch) if white else blocks:
                 yield rows, factorise(terms, (rows.stop - rows.start, batch))
 
     def _terms(self, name: str, moments: Moments, values: Values) -> list[Term]:

@@ -4,7 +4,7 @@ Each proposal brings a fresh realization, and a chain keeps its realization unti
 accepted. That samples the exact joint posterior of θ and the realization (Andrieu & Roberts 2009).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,15 +12,17 @@ import numpy as np
 import pandas as pd
 
 from stochcal.arrays import Floats
-from stochcal.emulator.algebra import Outputs, autoregression
+from stochcal.emulator.algebra import Outputs
 from stochcal.emulator.focus import find_focus
 from stochcal.ensemble import Ensemble
 from stochcal.errors import StudyError
 from stochcal.grid import assemble
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Moments, Part, Parts
+from stochcal.methods.river import RiverMoments
 from stochcal.problem import Problem
 from stochcal.simulate import simulate
+from stochcal.simulators.river import RiverModel
 from stochcal.study.functions import UserFunction, describe
 from stochcal.study.model import Study
 from stochcal.study.river import RiverSimulator
@@ -34,12 +36,13 @@ _MOST_NOISE = 2
 class Direct:
     grid: pd.DataFrame
     settings: pd.DataFrame
+    river: RiverMoments | None = None
 
     def at(self, layout: Layout, study: Study) -> Parts:
         if study.closed_form:
             return partial(self._closed_form, layout, study.closed_form)
-        if isinstance(study.simulator, RiverSimulator):
-            return self._river(layout, study.simulator)
+        if self.river:
+            return self.river.at(layout, list(self.settings.columns))
         return partial(self._realizations, layout, study)
 
     def _named(self, theta: Floats) -> pd.DataFrame:
@@ -87,18 +90,12 @@ class Direct:
         moments = Moments.exact(layout.interpolation @ self._on_grid(list(tables)).T)
         yield Part(np.arange(len(theta)), replace(moments, factors=factors))
 
-    def _river(self, layout: Layout, spec: RiverSimulator) -> Callable[[Floats], Iterator[Part]]:
-        from stochcal.simulators.river import RiverModel
 
-        river, ((state, geometry),) = RiverModel.from_spec(spec), layout.states.items()
-
-        def parts(theta: Floats) -> Iterator[Part]:
-            parameters = dict(zip(self.settings.columns, theta.T, strict=True))
-            moments = Moments.exact(layout.interpolation @ river.mean(parameters))
-            noise = autoregression(parameters["sigma"][None], geometry, 1e-9)
-            yield Part(np.arange(len(theta)), replace(moments, noise={state: [noise]}))
-
-        return parts
+def _river(problem: Problem, grid: pd.DataFrame) -> RiverMoments | None:
+    if not isinstance(spec := problem.study.simulator, RiverSimulator):
+        return None
+    (state,) = problem.observation_model(grid).states.values()
+    return RiverMoments(RiverModel.from_spec(spec), state.field.cycle)
 
 
 def prepare_direct(problem: Problem, ensemble: Ensemble) -> Direct:
@@ -107,7 +104,7 @@ def prepare_direct(problem: Problem, ensemble: Ensemble) -> Direct:
     if study.closed_form or isinstance(study.simulator, RiverSimulator):
         if set(study.transform.values()) - {"none"}:
             raise StudyError("a closed-form likelihood cannot be combined with a `transform`")
-        return Direct(ensemble.grid, ensemble.settings)
+        return Direct(ensemble.grid, ensemble.settings, _river(problem, ensemble.grid))
     focus = find_focus(
         ensemble, problem.observation_model(ensemble.grid), Outputs.of(ensemble.grid)
     )

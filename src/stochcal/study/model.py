@@ -1,14 +1,23 @@
 """A study: everything that one calibration needs."""
 
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, PrivateAttr, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    PrivateAttr,
+    model_validator,
+)
 
 from stochcal.study.base import Section
 from stochcal.study.functions import UserFunction
 from stochcal.study.observation import EVERY_STATE, Discrepancy, Spread, Transform, per_state
 from stochcal.study.priors import Prior
+from stochcal.study.river import RiverSimulator, with_river_defaults
 from stochcal.study.simulators import EnsembleSimulator, SimulatorSpec, UserSimulator
 from stochcal.study.tables import Table
 
@@ -23,6 +32,13 @@ _KEYS_OF_METHODS = {
     "components": ("published",),
     "closed_form": ("direct",),
 }
+
+
+def _as_day(given: Any) -> str:
+    try:
+        return date.fromisoformat(str(given).removesuffix(" 00:00:00")).isoformat()
+    except ValueError:
+        raise ValueError(f"{str(given)!r} is not a date such as 2020-01-31") from None
 
 
 class Design(Section):
@@ -112,6 +128,8 @@ class Study(Section):
     """When to stop sampling."""
     predict: Table | None = None
     """Further states and coordinates to predict at, besides the simulator's grid."""
+    holdout: Annotated[str, BeforeValidator(_as_day)] | None = None
+    """A date. Observations from that day on are left out of the fit, and score its predictions."""
 
     _name: str = PrivateAttr("study")
 
@@ -126,6 +144,11 @@ class Study(Section):
     def sections(self) -> list[str]:
         """The analyses that the report holds."""
         return list(dict.fromkeys(self.analyses))
+
+    @property
+    def markov_river(self) -> RiverSimulator | None:
+        river = self.simulator
+        return river if isinstance(river, RiverSimulator) and river.model == "markov" else None
 
     @property
     def runnable(self) -> bool:
@@ -145,6 +168,19 @@ class Study(Section):
 
     def transform_of(self, state: str) -> Transform:
         return self.transform.get(state) or self.transform.get(EVERY_STATE) or "none"
+
+    @model_validator(mode="after")
+    def _takes_the_markov_rivers_defaults(self) -> Self:
+        if not self.markov_river:
+            return self
+        given = {EVERY_STATE: Discrepancy(), **self.discrepancy}.items()
+        vars(self)["discrepancy"] = {state: with_river_defaults(own) for state, own in given}
+        if "method" not in self.model_fields_set:
+            vars(self)["method"] = "direct"
+        if self.method == "direct" and "design" not in self.model_fields_set:
+            # The likelihood has a closed form, so the runs only illustrate the prior.
+            vars(self)["design"] = Design(settings=30, replicates=1)
+        return self
 
     @model_validator(mode="after")
     def _suits_its_method(self) -> Self:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, PositiveFloat, Tag, model_validator
 
 from stochcal.study.base import Section
 from stochcal.study.priors import Normal, Prior
@@ -30,7 +30,7 @@ class Spread(Section):
     def _is_one_positive_size(self) -> Self:
         if self.sd is not None and self.precision is not None:
             raise ValueError("give `sd` or `precision`, not both")
-        for name in ("sd", "precision", "length"):
+        for name in ("sd", "precision", "length", "periodic_sd"):
             size = getattr(self, name, None)
             if size is not None and (size <= 0 if isinstance(size, float) else size.support[0] < 0):
                 raise ValueError(f"`{name}` must be positive")
@@ -50,6 +50,13 @@ class Discrepancy(Spread):
     """The correlation of δ along each numeric or date coordinate."""
     length: Setting | None = None
     """Its length scale, in days for dates. By default log-uniform from the spacing to the span."""
+
+    period: PositiveFloat | None = None
+    """Adds to δ a smooth part that repeats exactly with this period, in days for dates."""
+    periodic_sd: Setting | None = None
+    """The sd of that part: a number, or a prior. By default as for `sd`."""
+    seasonal: bool = False
+    """Whether δ's size changes through the `period`, as the observations' scatter does."""
 
     @property
     def additive(self) -> bool:

@@ -1,10 +1,15 @@
 """The built-in river simulator's section of a study."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from stochcal.study.base import Section
+from stochcal.study.observation import Discrepancy
 from stochcal.study.tables import Table
+
+_DISCREPANCY = {"correlation": "exponential", "period": 365.25, "seasonal": True}
 
 
 class RiverSimulator(Section):
@@ -13,9 +18,35 @@ class RiverSimulator(Section):
     builtin: Literal["river"]
     """Selects the river model."""
     air: Table
-    """Daily air temperature."""
-    model: Literal["lecture"] = "lecture"
-    """The form of the model."""
+    """Air temperature: daily, or readings that are averaged to days."""
+    model: Literal["markov", "lecture"] = "markov"
+    """`markov` remembers the last two days, and `lecture` answers the same day's air alone."""
+    floor: bool = True
+    """For `markov`: whether the water stops at 0 °C."""
+    seasonal_k: bool = True
+    """For `markov`: whether K varies through the year, by `K_sin` and `K_cos`."""
+
+    @property
+    def floored(self) -> bool:
+        return self.model == "markov" and self.floor
+
+    @property
+    def k_varies(self) -> bool:
+        return self.model == "markov" and self.seasonal_k
 
     def input_files(self) -> list[Path]:
         return self.air.input_files()
+
+    @model_validator(mode="after")
+    def _has_no_idle_key(self) -> Self:
+        if self.model == "lecture" and not (self.floor and self.seasonal_k):
+            raise ValueError("`floor` and `seasonal_k` have no effect with `model: lecture`")
+        return self
+
+
+def with_river_defaults(given: Discrepancy) -> Discrepancy:
+    """The Markov model's δ, in whatever the study leaves open."""
+    unset = {key: value for key, value in _DISCREPANCY.items() if key not in given.model_fields_set}
+    if "period" not in unset and given.period is None:
+        unset.pop("seasonal", None)
+    return given.model_copy(update=unset) if given.additive else given

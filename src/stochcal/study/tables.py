@@ -19,8 +19,15 @@ class Table(Section):
     frame: Any = Field(default=None, exclude=True, repr=False)
     """A DataFrame in memory, for the Python API."""
 
+    append: tuple[StudyPath, ...] = ()
+    """Further files laid out like `file`, whose rows follow its own."""
+
     value: str | None = None
     """The column of values, if it is not called `value`."""
+    maximum: str | None = None
+    """With `minimum`, in place of `value`: the two columns whose mean is the value."""
+    minimum: str | None = None
+    """The other of those two columns."""
     sd: float | str | None = None
     """The column of standard deviations, or one number for all rows, in the table's units."""
     state: str | None = None
@@ -65,10 +72,10 @@ class Table(Section):
             return {"file": given}
         return {"frame": given} if hasattr(given, "iloc") else given
 
-    @field_validator("missing", "ignore", mode="before")
+    @field_validator("missing", "ignore", "append", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str | int | float) else given
+        return [given] if isinstance(given, str | int | float | Path) else given
 
     @field_validator("states", mode="before")
     @classmethod
@@ -83,6 +90,12 @@ class Table(Section):
             raise ValueError("a table in memory must be a DataFrame")
         if sum(map(bool, (self.value, self.states, self.wide))) > 1:
             raise ValueError("give only one of `value`, `states` and `wide`")
+        if (self.maximum or self.minimum) and (
+            not (self.maximum and self.minimum) or self.value or self.states or self.wide
+        ):
+            raise ValueError("`maximum` and `minimum` go together, in place of `value`")
+        if self.append and self.file is None:
+            raise ValueError("`append` needs a `file` to follow")
         if isinstance(self.sd, float) and self.sd <= 0:
             raise ValueError(f"sd must be positive, not {self.sd:g}")
         if self.scale == 0:
@@ -100,5 +113,5 @@ class Table(Section):
     def input_files(self) -> list[Path]:
         """The files in which a change makes this table stale."""
         if self.file is not None:
-            return [self.file]
+            return [self.file, *self.append]
         return list(self.python.input_files()) if self.python is not None else []

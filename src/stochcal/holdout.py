@@ -1,0 +1,31 @@
+"""The observations that `holdout: DATE` keeps out of the fit."""
+
+import numpy as np
+import pandas as pd
+
+from stochcal.arrays import Flags
+from stochcal.errors import StudyError
+from stochcal.tables import find_column
+
+
+def date_column(table: pd.DataFrame, source: str) -> str:
+    """The column called `date`, or else the only one that holds dates."""
+    dated = [name for name, column in table.items() if column.dtype.kind == "M"]
+    found = find_column("date", map(str, dated)) or (str(dated[0]) if len(dated) == 1 else None)
+    if found is None:
+        raise StudyError(f"{source} needs one column of dates; name it with `date: COLUMN`")
+    return found
+
+
+def is_held_out(rows: pd.DataFrame, holdout: str | None, source: str) -> Flags:
+    """Which rows fall on that date or later. Some must, and some must not."""
+    if holdout is None:
+        return np.zeros(len(rows), dtype=bool)
+    dates = rows[date_column(rows, source)]
+    later = (dates >= pd.Timestamp(holdout)).to_numpy()
+    if later.all() or not later.any():
+        raise StudyError(
+            f"`holdout: {holdout}` leaves nothing to {'fit' if later.all() else 'score'}: "
+            f"{source} runs from {dates.min():%Y-%m-%d} to {dates.max():%Y-%m-%d}"
+        )
+    return later
