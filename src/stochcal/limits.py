@@ -22,5 +22,6 @@ def within_limit(count: int, what: str, source: str) -> None:
 
 
 def outputs_within_limits(outputs: int, runs: int, source: str) -> None:
+    within_limit(runs, "runs", source)
     within_limit(outputs, "outputs in a run", source)
     within_limit(outputs * runs, "values (outputs × runs)", source)

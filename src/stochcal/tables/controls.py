@@ -25,12 +25,15 @@ def find_controls(
         return []
     made = read_netcdf(outputs)[1] if is_netcdf(outputs) else read_rows(outputs)
 
-    def changes_within_a_run(name: str | None) -> bool:
-        if name and "run" in made:
-            return bool(made.groupby("run")[name].nunique().max() > 1)
-        return bool(name) and not one_file
+    def changes_within_a_run(name: str) -> bool:
+        column = find_column(name, made)
+        if column is None:
+            return reader.heads_columns(name, list(made.columns))
+        if "run" in made:
+            return bool(made.groupby("run")[column].nunique().max() > 1)
+        return not one_file
 
-    return [name for name in shared if not changes_within_a_run(find_column(name, made))]
+    return [name for name in shared if not changes_within_a_run(name)]
 
 
 def _is_observed(column: pd.Series, reader: OutputReader) -> bool:

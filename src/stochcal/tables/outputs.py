@@ -142,8 +142,14 @@ class OutputReader:
             refuse_unnamed(frame, self.source)
             return stack_states(frame, {named.get(c, c): c for c in columns}, self.source)
         for name in self.candidates:
-            if not find_column(name, frame) and self._heads_columns(name, columns):
+            if not find_column(name, frame) and self.heads_columns(name, columns):
                 return stack_coordinate(frame, name, self.source, Spelling(), shared)
+        if any(map(is_datum, columns)):
+            absent = [name for name in self.candidates if not find_column(name, frame)]
+            raise StudyError(
+                f"{self.source}: name the coordinate whose values its header holds with `wide`; "
+                f"the observations have {listed(absent)}"
+            )
         lone = len(columns) == 1 and "state" not in frame and not closest("value", columns)
         if lone and self.states == [DEFAULT_STATE]:
             return stack_states(frame, {columns[0]: columns[0]}, self.source)
@@ -151,7 +157,7 @@ class OutputReader:
         nor = "" if wanted == "value" else f", nor one for the observed state {wanted!r}"
         raise StudyError(f"{self.source}: no column 'value'{nor}; {suggest(wanted, frame)}")
 
-    def _heads_columns(self, name: str, columns: list[str]) -> bool:
+    def heads_columns(self, name: str, columns: list[str]) -> bool:
         """Whether the header holds values of this coordinate, and can hold no other's."""
         observed = find_column(name, self.observations)
         if observed and is_text(self.observations[observed]):
