@@ -11,7 +11,7 @@ from stochcal.arrays import Floats, Integers
 from stochcal.errors import StudyError
 from stochcal.tables.assemble import assemble
 from stochcal.tables.cells import as_text, as_word, is_text
-from stochcal.tables.dates import DATE_TYPE
+from stochcal.tables.dates import DATE_TYPE, parse_months
 from stochcal.tables.interpolation import Weights, as_matrix, interpolation_weights, joined
 from stochcal.tables.keys import (
     axes,
@@ -112,25 +112,36 @@ def _like(column: pd.Series, given: pd.Series) -> pd.Series:
     if is_text(column):
         # A column that holds only labels like 01 and 02 was read as numbers.
         words = set(column.unique())
+        if given.dtype.kind == "M":  # Likewise for months, from among labels like 2024-01 and all.
+            months = ((parse_months([word]), word) for word in words)
+            spelled = {
+                as_word(pd.Timestamp(day[0])): word for day, word in months if day is not None
+            }
+            return as_text(given).replace(spelled)
         numbers = {as_word(float(word)): word for word in sorted(words) if word.isdecimal()}
         return as_text(given).replace({n: word for n, word in numbers.items() if n not in words})
     if given.isna().all():
         return pd.Series(None, index=given.index, dtype=column.dtype)
-    if column.dtype.kind != "M" and given.dtype.kind != "M":
-        if is_text(given):
-            word = next((w for w in given if not (is_missing(w) or is_number(w))), "")
-            cause = (
-                TOTALS if is_total(word) else "is not a number, as it is in the simulator's output"
-            )
-            raise StudyError(f"{word!r} in the column {column.name!r} {cause}")
-        return given
-    if column.dtype.kind != given.dtype.kind:
+    if is_text(given):
+        _refuse_text(column, given)
+    if (column.dtype.kind == "M") != (given.dtype.kind == "M"):
         raise StudyError(
             f"the coordinate {column.name!r} is like {shown(column.dropna().iloc[0])} in the "
             f"simulator's output but like {shown(given.dropna().iloc[0])} in the table; "
             + _advice_on_dates(given if column.dtype.kind == "M" else column)
         )
-    return given.astype(DATE_TYPE)
+    return given.astype(DATE_TYPE) if given.dtype.kind == "M" else given
+
+
+def _refuse_text(column: pd.Series, given: pd.Series) -> NoReturn:
+    """Name the cell that keeps a column from being numbers or dates, as the simulator's is."""
+    dated = column.dtype.kind == "M"
+    words = [word for word in given.unique() if not is_missing(word)]
+    odd = (w for w in words if (parse_months([w]) is None if dated else not is_number(w)))
+    word = next(odd, words[0])
+    kind = "a date (see `date_format`)" if dated else "a number"
+    cause = TOTALS if is_total(word) else f"is not {kind}, as in the simulator's output"
+    raise StudyError(f"{word!r} in the column {column.name!r} {cause}")
 
 
 def _advice_on_dates(other: pd.Series) -> str:
@@ -145,6 +156,8 @@ def _refuse_labels(grid: pd.DataFrame, points: pd.DataFrame, at: int) -> NoRetur
         if not (grid[name] == word).any():
             break
         grid = grid[grid[name] == word]
+    if name == "state" and find_column(word, grid.columns):
+        raise StudyError(f"{word!r} was taken for a state; list the study's `coordinates`")
     if is_total(word):
         raise StudyError(f"the simulator has no {name} {word!r}, which {TOTALS}")
     within = "" if name == "state" else f" for the state {points['state'].iloc[at]!r}"

@@ -67,6 +67,7 @@ def test_a_run_during_which_the_program_changed_is_not_stored(bench):
         ({"command": "./model {output}", "templates": {"in": "template"}}, r"template.*\{gamma\}"),
         ({"command": "./missing {output}"}, "neither in"),
         ({"command": "./template {output}"}, "not executable"),
+        ({"command": "./model {output}"}, "'beta' never reaches the program"),
         ({"command": "./model {beta}"}, r"needs \{output\}"),
         ({"python": "empty.py:simulate"}, "no function named 'simulate'"),
         ({"python": "broken.py:simulate"}, r"no_such_package.*line 1"),

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from stochcal.cli import main
+from stochcal.grid import locate
 from stochcal.limits import LIMITS
 from stochcal.next_wave import next_wave
 from stochcal.problem import Problem
@@ -95,11 +96,34 @@ def refusal(capsys):
         ({"table": rows("run,a,scheme", "{run},{a},kind {odd}")}, "the runs differ in 'scheme'"),
         ({"table": DESIGN.replace("run,a", "run,chain")}, "cannot be named 'chain'"),
         ({"table": rows("run,a,t", "{run},{a},{run}"), "outputs": SCALAR}, "controllable input"),
+        (
+            {"table": DESIGN.replace("run", "no."), "outputs": SCALAR.replace("run", "no.")},
+            "number the runs",
+        ),
+        ({"table": rows("run,a,rng seed", "{run},{a},{run}7")}, "'rng seed' seems to number"),
+        (
+            {"outputs": MONTHLY, "observed": "t,value\n2024-01,1\n2024-13,1\n"},
+            "'2024-13' in the column",
+        ),
+        ({"outputs": MONTHLY, "observed": "t,value\n2024-01,1\nTotal,1\n"}, "row of totals"),
+        ({"observed": "t,value\n1,1e300\n"}, "is too large"),
         ({"parameters": {"a": {"low": 0, "high": 20}}}, "lies well outside the runs"),
     ],
 )
 def test_what_would_be_a_silent_error_is_one_line(study, refusal, files, cause):
     assert cause in refusal(study(**files))
+
+
+def test_listed_coordinates_tell_a_wide_tables_states(study):
+    outputs = rows("run,x,S,I", "{run},1,{a},2\n{run},2,1{a},3")
+    file = study(outputs=outputs, observed="x,S,I\n1,1,2\n", coordinates=["x", "x", "state"])
+    assert main(["check", str(file)]) == 0
+    assert Problem(load_study(file)).observations["state"].tolist() == ["S", "I"]
+
+
+def test_months_match_labels_that_are_not_all_months():
+    grid = pd.DataFrame({"state": "u", "period": ["2024-01", "2024-02", "all"]})
+    assert locate(grid, pd.DataFrame({"period": ["2024-02"]})).nearest.tolist() == [1]
 
 
 def test_a_blank_wave_is_the_first(study):

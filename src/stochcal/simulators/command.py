@@ -31,9 +31,14 @@ class Command:
             name: path.read_bytes().decode(errors="surrogateescape")
             for name, path in spec.templates.items()
         }
-        self._check_placeholders(parameter_names)
+        used = self._check_placeholders(parameter_names)
         first, *words = arguments.split(spec.command)
         self.program = self._find_program(first)
+        if idle := [name for name in parameter_names if name not in used]:
+            raise StudyError(
+                f"the parameter {idle[0]!r} never reaches the program: put {{{idle[0]}}} in the "
+                "command or a template"
+            )
         # From a run's folder, `..` no longer leads where it does from the study's.
         self.words = [f"{{study}}/{word}" if word.startswith("../") else word for word in words]
         local = [file for file in spec.named_files() if file.is_relative_to(spec.folder)]
@@ -61,7 +66,8 @@ class Command:
             raise faults.MachineFault.during(task, message)
         return task.failed(run.failure.kind, message)
 
-    def _check_placeholders(self, parameter_names: Collection[str]) -> None:
+    def _check_placeholders(self, parameter_names: Collection[str]) -> set[str]:
+        """The names that the command and the templates use."""
         if taken := set(parameter_names).intersection(_RESERVED):
             raise StudyError(f"rename the parameter {min(taken)!r}: commands reserve that name")
         known = [*parameter_names, *_RESERVED]
@@ -80,6 +86,7 @@ class Command:
             raise StudyError(
                 "the command needs {output} to write its table to, or a `read` function"
             )
+        return used
 
     def _find_program(self, word: str) -> str:
         """The program's path; one that is itself a template is found in the run's folder."""

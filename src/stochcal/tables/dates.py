@@ -45,12 +45,12 @@ def parse_dates(cells: Sequence[str], date_format: str | None) -> np.ndarray | N
             raise DateError(cells[dates.isna().argmax()], f"does not fit {date_format}")
         return naive(dates)
     if 2 * sum(bool(_SPELLING.fullmatch(cell)) for cell in cells[:20]) <= len(cells[:20]):
-        return _months(cells)
+        return parse_months(cells)
     dates = pd.to_datetime(pd.Index(cells), format="ISO8601", errors="coerce", utc=True)
     return _spelled_dates(cells) if dates.hasnans else naive(dates)
 
 
-def _months(cells: Sequence[str]) -> np.ndarray | None:
+def parse_months(cells: Sequence[str]) -> np.ndarray | None:
     """The first of each month, if all cells are months and they are not seasons like 2010-11."""
     if not cells or not all(map(_WHOLE_MONTH.fullmatch, cells)):
         return None

@@ -9,11 +9,23 @@ from stochcal.limits import within_limit
 from stochcal.study.tables import Table
 from stochcal.tables.cells import as_numbers, is_text, refuse
 from stochcal.tables.header import is_datum
-from stochcal.tables.names import UNNAMED, find_column, is_total, listed, require_column
+from stochcal.tables.names import UNNAMED, find_column, is_total, listed, plain, require_column
 from stochcal.tables.wide import holds_numbers
 
 BOOKKEEPING = ("run", "replicate", "wave", "seed")
 _OF_THE_POSTERIOR = ("chain", "draw")
+_IDENTIFIERS = {
+    "id",
+    "index",
+    "run",
+    "case",
+    "member",
+    "sample",
+    "sim",
+    "simulation",
+    "job",
+    "seed",
+}
 
 
 def without_outputs(rows: pd.DataFrame, outputs: Table, observed: pd.DataFrame) -> pd.DataFrame:
@@ -35,6 +47,11 @@ def read_settings(rows: pd.DataFrame, parameters: list[str], source: str) -> pd.
         if name in named or varies:
             if UNNAMED in name:
                 raise StudyError(f"{source}: {name} needs a name, such as `run`")
+            if name not in named and _is_counter(column) and _has_rival(rows, name):
+                raise StudyError(
+                    f"{source}: {name!r} seems to number the runs; say so with `run`, or leave it "
+                    "out with `ignore`, or give it a prior if it is a parameter"
+                )
             if name in _OF_THE_POSTERIOR:
                 raise StudyError(
                     f"{source}: a parameter cannot be named {name!r}; rename it with `columns`, "
@@ -52,6 +69,20 @@ def read_settings(rows: pd.DataFrame, parameters: list[str], source: str) -> pd.
     table = pd.DataFrame(settings)[list(dict.fromkeys([*parameters, *settings]))]
     within_limit(len(table.drop_duplicates()), "settings", source)
     return table
+
+
+def _is_counter(column: pd.Series) -> bool:
+    """Distinct whole numbers that count from 0 or 1, or that are named as identifiers are."""
+    if is_text(column) or not column.is_unique or not (column % 1 == 0).all():
+        return False
+    counts = column.min() in (0, 1) and column.max() - column.min() == len(column) - 1
+    return counts or not _IDENTIFIERS.isdisjoint(plain(str(column.name)).split())
+
+
+def _has_rival(rows: pd.DataFrame, name: str) -> bool:
+    """With nothing else to calibrate, 1, 2, 3, … can only be the parameter."""
+    others = rows.drop(columns=[name, *BOOKKEEPING], errors="ignore").select_dtypes("number")
+    return bool((others.nunique() > 1).any())
 
 
 def _is_switch(column: pd.Series) -> bool:

@@ -1,5 +1,7 @@
 """The table of observations, and the table of points to predict at."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -7,16 +9,24 @@ from stochcal.errors import StudyError
 from stochcal.limits import within_limit
 from stochcal.study.tables import Table
 from stochcal.tables.cells import as_word, refuse
-from stochcal.tables.names import DEFAULT_STATE, TIMES, closest, is_total, listed, plain
+from stochcal.tables.names import (
+    DEFAULT_STATE,
+    TIMES,
+    closest,
+    find_column,
+    is_total,
+    listed,
+    plain,
+)
 from stochcal.tables.read import in_our_units, read_rows
 from stochcal.tables.wide import refuse_unnamed, stack_states, state_columns
 
 
-def read_observations(table: Table) -> pd.DataFrame:
+def read_observations(table: Table, coordinates: Sequence[str] = ()) -> pd.DataFrame:
     """`state`, the other columns, `value` (NaN if missing) and `sd` (NaN if not given)."""
     frame = read_rows(table)
     if "value" not in frame:
-        frame = _from_wide(frame, table)
+        frame = _from_wide(frame, table, coordinates)
     frame = in_our_units(frame, table)
     frame = frame.assign(state=frame.get("state", DEFAULT_STATE), sd=frame.get("sd", np.nan))
     frame = frame[(frame["state"] != "") | frame["value"].notna()]
@@ -30,9 +40,10 @@ def read_points(table: Table) -> pd.DataFrame:
     return read_rows(table).reset_index(drop=True)
 
 
-def _from_wide(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
-    """With a column of times or dates, every other column of numbers is a state."""
+def _from_wide(frame: pd.DataFrame, table: Table, coordinates: Sequence[str]) -> pd.DataFrame:
+    """Beside times, dates or a listed coordinate, every other column of numbers is a state."""
     times = [n for n in frame.columns if plain(n) in TIMES or frame[n].dtype.kind == "M"]
+    times += [name for name in frame.columns if find_column(name, coordinates)]
     states = state_columns(frame, [*times, *table.columns])
     if close := closest("value", frame.columns):
         raise StudyError(f"{table.name}: no column 'value'; if it is {close!r}, say so in `value`")
@@ -55,6 +66,11 @@ def _check(frame: pd.DataFrame, source: str) -> None:
     faults = (
         ("state", frame["state"] == "", "is not the name of a state"),
         ("value", np.isinf(frame["value"]), "is not finite"),
+        (
+            "value",
+            frame["value"].abs() > 1e100,
+            "is too large; if it is a code, list it in `missing`",
+        ),
         ("sd", (frame["sd"] <= 0) | np.isinf(frame["sd"]), "is not a positive, finite sd"),
         ("sd", lacks_sd, "where other rows of this state have an sd; give all or none"),
     )

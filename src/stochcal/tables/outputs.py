@@ -47,7 +47,7 @@ class OutputReader:
     def candidates(self) -> list[str]:
         """The names that a coordinate may have."""
         if self.coordinates is not None:
-            return self.coordinates
+            return [name for name in dict.fromkeys(self.coordinates) if plain(name) not in RESERVED]
         return [n for n in self.observations.columns if n not in RESERVED and UNNAMED not in n]
 
     def long(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -70,8 +70,8 @@ class OutputReader:
             keys = long[["state", *self._shared(long)]]
             self._refuse_near_misses(long, list(keys.columns))
         else:
-            names = [require_column(name, long, self.source) for name in self.coordinates]
-            keys = long[["state", *names]].set_axis(["state", *self.coordinates], axis=1)
+            names = [require_column(name, long, self.source) for name in self.candidates]
+            keys = long[["state", *names]].set_axis(["state", *self.candidates], axis=1)
         for name, column in keys.items():
             self._check_key(column, find_column(name, self.observations))
         for name in axes(keys):
@@ -93,6 +93,7 @@ class OutputReader:
                 "`coordinates`" if self.coordinates is not None else "the observations too"
             )
             hint += f" (is it {near!r} there?)" if near and near != apart[0] else ""
+            hint += ", or be named in `replicate`" if "run" in long else ""
         raise StudyError(
             f"{self.source}: rows {twins.index[0]} and {twins.index[1]} are both for "
             f"{describe(keys, at)}; {hint}"
