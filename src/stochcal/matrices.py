@@ -9,6 +9,7 @@ import pandas as pd
 
 from stochcal.errors import StudyError
 from stochcal.limits import outputs_within_limits
+from stochcal.tables.netcdf import Matrix
 
 
 def with_tables(keys: dict[str, Any], grid: Any, sd: Any) -> dict[str, Any]:
@@ -69,10 +70,10 @@ def _ensemble(tables: dict[str, Any], names: list[str], grid: Any) -> dict[str, 
             design = design.assign(run=np.arange(len(design)))
         runs = next(column for name, column in design.items() if str(name).strip().lower() == "run")
         outputs_within_limits(values.shape[2], values[..., 0].size, "the outputs")
-        row, replicate, place = np.indices(values.shape).reshape(3, -1)
-        outputs = _grid(grid, values.shape[2]).iloc[place].reset_index(drop=True)
-        outputs = outputs.assign(run=runs.to_numpy()[row], replicate=replicate)
-        outputs["value"] = values.ravel()
+        row, replicate = np.indices(values.shape[:2]).reshape(2, -1)
+        rows = pd.DataFrame({"run": runs.to_numpy()[row], "replicate": replicate})
+        flat = values.reshape(len(rows), -1)
+        outputs = {"frame": Matrix(rows, _grid(grid, values.shape[2]), flat)}
     return tables | {"design": design, "outputs": outputs}
 
 

@@ -11,7 +11,7 @@ from stochcal.limits import outputs_within_limits
 from stochcal.study.tables import Table
 from stochcal.tables.keys import describe, distinct_rows
 from stochcal.tables.names import find_column, listed
-from stochcal.tables.netcdf import is_netcdf, read_netcdf
+from stochcal.tables.netcdf import is_array, read_array
 from stochcal.tables.outputs import OutputReader
 from stochcal.tables.read import read_rows
 
@@ -23,7 +23,7 @@ def find_controls(
     shared = [name for name in rows if _is_observed(rows[name], reader)]
     if not shared:
         return []
-    made = read_netcdf(outputs)[1] if is_netcdf(outputs) else read_rows(outputs)
+    made = read_array(outputs)[1] if is_array(outputs) else read_rows(outputs)
 
     def changes_within_a_run(name: str) -> bool:
         column = find_column(name, made)

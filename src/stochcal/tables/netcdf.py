@@ -1,6 +1,7 @@
-"""An ensemble's outputs from netCDF."""
+"""An ensemble's outputs as arrays: in netCDF, or in memory."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,30 @@ from stochcal.tables.names import RESERVED, plain, require_column
 from stochcal.tables.read import convert, mapped_names, tidy
 
 
-def is_netcdf(table: Table) -> bool:
+@dataclass(frozen=True)
+class Matrix:
+    """Outputs in memory, which stand in a `Table` as its frame."""
+
+    rows: pd.DataFrame
+    """The `run` and `replicate` of each row of `values`."""
+    columns: pd.DataFrame
+    """The state and coordinates of each of its columns."""
+    values: Floats
+
+
+def is_array(table: Table) -> bool:
+    if isinstance(table.frame, Matrix):
+        return True
     suffixes = (".nc", ".nc4", ".cdf", ".netcdf")
     return table.file is not None and table.file.suffix.lower() in suffixes
 
 
-def read_netcdf(table: Table) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
+def read_array(table: Table) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
     """A row per run, a row per output, and runs × outputs. No long table is ever built."""
+    if isinstance(matrix := table.frame, Matrix):
+        keys = tidy(matrix.columns.assign(value=0.0), "the grid")
+        return tidy(matrix.rows, "the design"), keys, matrix.values
+
     import xarray as xr
 
     try:

@@ -19,7 +19,7 @@ from stochcal.tables.design import (
 )
 from stochcal.tables.keys import canonical_grid, describe, distinct_rows, labels
 from stochcal.tables.names import find_column, require_column
-from stochcal.tables.netcdf import is_netcdf, read_netcdf
+from stochcal.tables.netcdf import is_array, read_array
 from stochcal.tables.outputs import OutputReader
 from stochcal.tables.read import convert, read_rows
 
@@ -93,8 +93,8 @@ def _outputs(
     table: Table, reader: OutputReader, scattered: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
     """A row per run with its `run` and `replicate` where given, the grid, and runs × outputs."""
-    if is_netcdf(table):
-        runs, long, values = read_netcdf(table)
+    if is_array(table):
+        runs, long, values = read_array(table)
         keys = reader.keys(long := reader.long(long))
         grid, place = canonical_grid(keys)
         reader.refuse_repeats(long, keys, place)
