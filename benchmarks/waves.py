@@ -46,7 +46,7 @@ def case(name: str) -> tuple[dict, pd.DataFrame, list[dict]]:
         )
         if name == "jakstat":
             return keys, exact, [design | {"replicates": 10} for design in both]
-        return keys | {"parameters": LECTURE_PRIORS}, exact, [{"settings": 300}]
+        return keys | {"parameters": LECTURE_PRIORS}, exact, [{"settings": 300, "replicates": 2}]
     problem = getattr(problems, name)()
     return problem.study(), exact_quantiles(problem), both
 

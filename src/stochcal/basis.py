@@ -92,7 +92,7 @@ def default_bases(problem: Problem, ensemble: Ensemble) -> Bases:
     outputs = Outputs.of(ensemble.grid)
     focus = find_focus(ensemble, problem.observation_model(ensemble.grid), outputs)
     origin = ensemble.means[np.argmin(focus.misfit)]
-    offsets = np.clip((ensemble.means - origin) * focus.weight, -1e100, 1e100)
+    offsets = (ensemble.means - origin) * focus.weight
     distance = np.linalg.norm(offsets, axis=1)
     typical = float(np.median(distance))
     every = np.ones(len(distance), dtype=bool)
@@ -120,7 +120,7 @@ def _noise_of_means(ensemble: Ensemble, weight: Floats) -> Floats:
     if ensemble.replicates.max() == 1:
         return np.zeros((len(ensemble.settings), 1))
     first = np.unique(ensemble.setting_of_run, return_index=True)[1]
-    deviation = np.clip((ensemble.values[first] - ensemble.means) * weight, -1e100, 1e100)
+    deviation = (ensemble.values[first] - ensemble.means) * weight
     return deviation / np.sqrt(np.maximum(ensemble.replicates - 1, 1))[:, None]
 
 

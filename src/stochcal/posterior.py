@@ -12,7 +12,7 @@ from stochcal.problem import Problem
 from stochcal.sampling.population import log_prior
 from stochcal.space import Space
 
-# Batches are cut so that an array of observations × batch stays in the processor's cache.
+# Batches are cut so that a state's observations × batch stay in the processor's cache.
 _CACHED_VALUES = 60_000
 
 
@@ -23,7 +23,8 @@ class Posterior:
         self.space = Space(problem.space.priors | self.model.priors)
         self.parts = surrogate.at(self.model.layout, problem.study)
         self.dimension = len(self.space.names)
-        self._batch = int(np.clip(_CACHED_VALUES // len(self.model.values) // 16 * 16, 32, 400))
+        largest = max(len(state.sd) for state in self.model.states.values())
+        self._batch = int(np.clip(_CACHED_VALUES // largest // 16 * 16, 32, 400))
 
     def under(self, surrogate: Surrogate) -> "Posterior":
         """The same posterior with another surrogate on the same grid."""

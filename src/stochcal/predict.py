@@ -66,7 +66,7 @@ def simulator_at(
     for part in surrogate.at(layout, problem.study)(theta):
         moments = part.moments
         doubt, noise = np.sqrt(moments.doubt_variance(layout)), moments.noise_variance(layout)
-        for node, weight in zip(nodes, weights * np.exp(part.log_weight), strict=True):
+        for node, weight in zip(nodes, weights, strict=True):
             mean, variance = _in_user_units(problem, layout, moments.mean + node * doubt, noise)
             sums[:, :, part.members] += weight * np.array([1 + 0 * mean, mean, mean**2, variance])
     with np.errstate(invalid="ignore"):

@@ -27,6 +27,8 @@ from stochcal.tables import read_ensemble, read_observations
 from stochcal.transforms import transform_ensemble, transform_observations
 
 FEWEST_SETTINGS = 4
+# Outputs of runs that blew up are cut off here, so that their fourth powers stay finite.
+_VAST = 1e60
 P = TypeVar("P", bound="Problem")
 
 
@@ -53,7 +55,7 @@ class Problem:
 
     def _rows(self, held_out: bool) -> pd.DataFrame:
         table = self.study.observations
-        rows = read_observations(table).dropna(subset="value")
+        rows = read_observations(table, self.study.coordinates or ()).dropna(subset="value")
         if rows.empty:
             raise StudyError(f"{table.name} has no value that is not missing")
         chosen = is_held_out(rows, self.study.holdout, table.name) == held_out
@@ -125,7 +127,10 @@ class Problem:
             )
         if list(ensemble.settings.columns) != self.space.names:
             ensemble = replace(ensemble, settings=ensemble.settings[self.space.names])
-        return transform_ensemble(self.study, ensemble)
+        ensemble = transform_ensemble(self.study, ensemble)
+        if ensemble.values.max() > _VAST or ensemble.values.min() < -_VAST:
+            return replace(ensemble, values=np.clip(ensemble.values, -_VAST, _VAST))
+        return ensemble
 
     def random(self, *purpose: int | str) -> np.random.Generator:
         """A stream of its own for each purpose, from the study's seed."""

@@ -117,8 +117,8 @@ def _chart(problem: Problem, draws: dict[str, pd.DataFrame]) -> Chart:
         edges = (np.geomspace if logged else np.linspace)(ends.min(), ends.max(), 45)
         for method, table in draws.items():
             mass, filled = np.histogram(table[name], edges)[0] / len(table), table is first
-            look = {"alpha": 0.45} if filled else {"linewidth": 1.4}
-            axes.stairs(mass, edges, fill=filled, color=_COLOURS[method], label=method, **look)
+            stairs = axes.stairs(mass, edges, fill=filled, color=_COLOURS[method], label=method)
+            stairs.set(alpha=0.45 if filled else 1, linewidth=0 if filled else 1.4)
         if problem.truth and name in problem.truth:
             axes.axvline(problem.truth[name], color=RED, label="truth")
         if logged:

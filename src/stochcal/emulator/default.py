@@ -19,6 +19,8 @@ from stochcal.likelihood.terms import Term
 from stochcal.space import design_scale
 from stochcal.study.model import Study
 
+_DISCOUNT_POWER = 6
+
 
 @dataclass(frozen=True)
 class Expert:
@@ -41,6 +43,8 @@ class Emulator:
     reach: float
     noise: Noise | None
     failures: FailureRegion | None
+    trusted_doubt: float
+    """The posterior is discounted where the doubt is beyond this."""
 
     def at(self, layout: Layout, study: Study) -> Parts:
         experts = [_Placed(self, e, layout) for e in (self.everywhere, self.local) if e]
@@ -50,7 +54,8 @@ class Emulator:
             serving = self._serving(inputs)
             for index, expert in enumerate(experts):
                 if len(members := np.flatnonzero(serving == index)):
-                    yield Part(members, expert.moments(inputs[members]))
+                    moments = expert.moments(inputs[members])
+                    yield Part(members, moments, self._discount((moments.sd**2).sum(axis=0)))
 
         return parts
 
@@ -71,6 +76,14 @@ class Emulator:
             if self.local
             else doubt
         )
+
+    def _discount(self, doubt: Floats) -> Floats:
+        """Far from the waves, a wide Gaussian fits any data now and then, over a vast volume.
+
+        That would outweigh a mode that runs have confirmed. The discount grows slowly, so an
+        unexplored region still wins where the explored one fits badly.
+        """
+        return -_DISCOUNT_POWER / 4 * np.log1p(np.minimum(doubt / self.trusted_doubt, 1e30) ** 4)
 
     def _serving(self, inputs: Floats) -> Integers:
         serving = self.is_local(inputs).astype(int)

@@ -38,6 +38,7 @@ def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases) -> Emul
     reach = np.quantile(local.basis.distance_at(local.basis.scores), _INNER_SHARE) if local else 0
     failed = design_scale(failed_settings(ensemble).to_numpy(float), logged)
     failures = fit_failure_region(inputs, failed)
+    trusted = _trusted_doubt(local or chosen[False], misfit) if ensemble.wave.any() else np.inf
     return Emulator(
         ensemble.grid,
         ensemble.settings,
@@ -47,7 +48,15 @@ def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases) -> Emul
         float(reach),
         noise,
         failures,
+        trusted,
     )
+
+
+def _trusted_doubt(expert: Expert, misfit: Floats) -> float:
+    """Several times the held-out doubt at the best runs, and at least a few units of χ²."""
+    best = np.argsort(misfit[expert.basis.kept])[:10]
+    doubt = expert.weights.leave_one_out()[1].sum(axis=1) * expert.basis.stretch**2
+    return float(5 * np.median(doubt[best]) + 5)
 
 
 def _clearly_lower(differences: Floats) -> bool:
@@ -62,7 +71,7 @@ def _training(
     if noise is None:
         return inputs[basis.kept], basis.scores, None
     total = basis.weight**2 @ noise.sd(inputs, slice(None)) ** 2
-    scores = np.clip(ensemble.values, -1e100, 1e100) @ (basis.vectors * basis.weight[:, None] ** 2)
+    scores = ensemble.values @ (basis.vectors * basis.weight[:, None] ** 2)
     squares = ensemble.average((scores - ensemble.average(scores)[ensemble.setting_of_run]) ** 2)
     count = ensemble.replicates[:, None]
     seen = squares * count / np.maximum(count - 1, 1)

@@ -23,7 +23,7 @@ class Focus:
 
 
 def find_focus(ensemble: Ensemble, model: ObservationModel, outputs: Outputs) -> Focus:
-    simulated = np.clip(model.layout.interpolation @ ensemble.means.T, -1e100, 1e100)
+    simulated = model.layout.interpolation @ ensemble.means.T
     precision, misfit = np.empty(len(simulated)), np.zeros(simulated.shape[1])
     for name, state in model.states.items():
         rows, nuisances = model.layout.states[name].rows, state.nuisances

@@ -55,17 +55,17 @@ def fit_noise(ensemble: Ensemble, inputs: Floats, misfit: Floats, outputs: Outpu
     repeated = ensemble.replicates > 1
     if not repeated.any():
         return None
-    ensemble, inputs, misfit = ensemble.select(repeated), inputs[repeated], misfit[repeated]
-    first = np.unique(ensemble.setting_of_run, return_index=True)[1]
-    # Differences from a replicate are exactly zero for a constant; those from the mean are not.
-    deviations = np.clip(
-        ensemble.values - ensemble.values[first][ensemble.setting_of_run], -1e100, 1e100
+    runs_of = np.split(
+        np.argsort(ensemble.setting_of_run, kind="stable"), np.cumsum(ensemble.replicates)[:-1]
     )
-    deviations -= ensemble.average(deviations)[ensemble.setting_of_run]
-    deviations *= np.sqrt(ensemble.replicates / (ensemble.replicates - 1))[
-        ensemble.setting_of_run, None
-    ]
-    variance = ensemble.average(deviations**2)
+    runs_of, inputs, misfit = (
+        [runs for runs in runs_of if len(runs) > 1],
+        inputs[repeated],
+        misfit[repeated],
+    )
+    variance = np.array(
+        [(_deviations(ensemble.values[runs]) ** 2).mean(axis=0) for runs in runs_of]
+    )
     if not variance.any():
         return None
     level, pattern = _level_and_pattern(variance, outputs)
@@ -75,22 +75,36 @@ def fit_noise(ensemble: Ensemble, inputs: Floats, misfit: Floats, outputs: Outpu
 
     # Held-out predictions set the overall size, so that their own error is allowed for.
     expected = (level * np.exp(-levels.leave_one_out()[0]))[:, outputs.state] * np.exp(log_shape)
-    near = _nearest(misfit, ensemble.replicates)
+    near = _nearest(misfit, ensemble.replicates[repeated])
     ratios = np.minimum(_ratio(variance, expected), 50 * pattern)
     pattern = _smoothed(ratios[near], pattern, outputs)
     # A setting's own level is used only where the prediction is far off: it would hide the very
     # excursions that show the correlation.
     own = level[:, outputs.state] * np.exp(log_shape)
     sd = np.sqrt(np.clip(expected, own / 3, own * 3))
-    runs = near[ensemble.setting_of_run]
-    setting = ensemble.setting_of_run[runs]
-    correlation = _fit_correlation(_ratio(deviations[runs], sd[setting]), setting, outputs)
+    rows = [_ratio(_deviations(ensemble.values[runs_of[j]]), sd[j]) for j in np.flatnonzero(near)]
+    setting, stacked = np.repeat(np.arange(len(rows)), list(map(len, rows))), np.vstack(rows)
+    del rows, own, sd, expected, ratios, relative  # Each is as large as a field's replicate means.
+    correlation = _fit_correlation(stacked, setting, outputs)
     return Noise(np.sqrt(pattern), outputs.state, levels, shapes, shape_weights, correlation)
+
+
+def _deviations(replicates: Floats) -> Floats:
+    """From their mean, scaled to the variance of one replicate."""
+    # Differences from a replicate are exactly zero for a constant; those from the mean are not.
+    differences = replicates - replicates[0]
+    return (differences - differences.mean(axis=0)) * np.sqrt(
+        len(replicates) / (len(replicates) - 1)
+    )
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
     """Zero where the bottom is."""
     return top / np.where(bottom > 0, bottom, np.inf)
+
+
+def _mean_square(rows: Floats) -> Floats:
+    return np.einsum("ji,ji->i", rows, rows) / len(rows)
 
 
 def _level_and_pattern(variance: Floats, outputs: Outputs) -> tuple[Floats, Floats]:
@@ -154,36 +168,40 @@ def _smoothed(ratios: Floats, pattern: Floats, outputs: Outputs) -> Floats:
             np.minimum(total, lowest),
         )
     # Smoothing logs lowers the mean, which is put back.
-    size = _ratio(outputs.total(random * np.exp(whole - best)), outputs.total(random.astype(float)))
+    size = _ratio(outputs.total(np.exp(whole - best) * random), outputs.total(random.astype(float)))
     return random * np.exp(best) * size[outputs.state]
 
 
 def _fit_correlation(rows: Floats, setting: Integers, outputs: Outputs) -> Correlation:
     """The number of factors under which held-out settings' deviations are most likely."""
-    rows = _ratio(rows, np.sqrt((rows**2).mean(axis=0)))
-    held = np.unique(setting, return_inverse=True)[1] % 3 == 2
+    rows *= _ratio(np.ones(1), np.sqrt(_mean_square(rows)))
+    held = setting % 3 == 2
     best = 0
     if held.any():
-        directions = principal_directions(rows[~held], _RANKS[-1])
-        ranks = [rank for rank in _RANKS if rank < directions.shape[1]]
-        scores = [
-            _log_likelihood(
-                _correlation(rows[~held], directions[:, :rank], outputs), rows[held], outputs
+        training, test = rows[~held], rows[held]
+        directions = principal_directions(training, _RANKS[-1])
+        ranks, scores = [rank for rank in _RANKS if rank < directions.shape[1]], []
+        for rank in ranks:
+            scores.append(
+                _log_likelihood(
+                    _correlation(training, directions[:, :rank], outputs), test, outputs
+                )
             )
-            for rank in ranks
-        ]
+            if len(scores) > 2 and max(scores[-2:]) < scores[-3]:
+                break
         # A factor must pay for its cost in every evaluation of the posterior.
-        best = ranks[int(np.argmax(np.array(scores) - 0.1 * np.array(ranks)))]
+        best = ranks[int(np.argmax(np.array(scores) - 0.1 * np.array(ranks[: len(scores)])))]
     directions = principal_directions(rows, best) if best else np.empty((rows.shape[1], 0))
     return _correlation(rows, directions, outputs)
 
 
 def _correlation(rows: Floats, directions: Floats, outputs: Outputs) -> Correlation:
     scores = rows @ directions
-    residual = rows - scores @ directions.T
+    residual = scores @ directions.T
+    residual -= rows
     rank, count = directions.shape[1], len(rows)
     # A fit leaves less behind in the rows that it was fitted to than in new ones.
-    rest = np.sqrt((residual**2).mean(axis=0) * (count + rank) / max(count - rank, 1))
+    rest = np.sqrt(_mean_square(residual) * (count + rank) / max(count - rank, 1))
     correlation = Correlation(
         directions * np.sqrt((scores**2).mean(axis=0)), rest, outputs.lag_one(residual)
     )

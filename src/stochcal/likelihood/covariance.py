@@ -5,12 +5,14 @@ matrix of both is Xᵀ D⁻¹ X, batch × columns × columns.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lapack
 
-from stochcal.arrays import Floats
+from stochcal.arrays import Floats, Integers
+from stochcal.likelihood.layout import Line
 from stochcal.likelihood.terms import Dense, Features, Process, Term, White
 
 
@@ -96,6 +98,14 @@ class _Diagonal:
         return vector / self.variance
 
 
+@lru_cache(maxsize=512)
+def _joint_steps(*lines: Line) -> tuple[list[Floats], Integers]:
+    """Each line's gap in every distinct combination of gaps, and each point's combination."""
+    gaps, indices = zip(*(line.steps for line in lines), strict=True)
+    distinct, step = np.unique(indices, axis=1, return_inverse=True)
+    return [own[index] for own, index in zip(gaps, distinct, strict=True)], step
+
+
 class _StateSpace:
     def __init__(self, processes: list[Process], variance: Floats, shape: tuple[int, int]) -> None:
         # Numba takes half a second to load, which studies without processes need not pay.
@@ -104,15 +114,12 @@ class _StateSpace:
         self.recursions = recursions
         sizes = [len(process.kernel.stationary) for process in processes]
         first = np.cumsum([0, *sizes[:-1]])
-        steps = [process.line.steps for process in processes]
-        counts = [len(gaps) for gaps, _ in steps]
-        combined = np.ravel_multi_index([index for _, index in steps], counts)
-        distinct, step = np.unique(combined, return_inverse=True)
-        transitions = np.zeros((len(distinct), sum(sizes), sum(sizes), shape[1]))
+        gaps, step = _joint_steps(*(process.line for process in processes))
+        transitions = np.zeros((len(gaps[0]), sum(sizes), sum(sizes), shape[1]))
         amplitudes = np.empty((len(processes), *shape))
-        for index, gaps in enumerate(np.unravel_index(distinct, counts)):
-            process, own = processes[index], slice(first[index], first[index] + sizes[index])
-            transitions[:, own, own] = process.transitions(steps[index][0][gaps], shape[1])
+        for index, process in enumerate(processes):
+            own = slice(first[index], first[index] + sizes[index])
+            transitions[:, own, own] = process.transitions(gaps[index], shape[1])
             amplitudes[index] = process.amplitude
         gains, self.weights = recursions.factor(
             transitions,
@@ -130,8 +137,7 @@ class _StateSpace:
         return self.recursions.whiten(*self.factor, *columns)
 
     def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
-        lower = np.ascontiguousarray(self._whiten(fixed, varying)[0].transpose(2, 0, 1))
-        return lower + np.tril(lower, -1).mT, -2 * np.log(self.weights).sum(axis=0)
+        return self._whiten(fixed, varying)[0], -2 * np.log(self.weights).sum(axis=0)
 
     def solve(self, vector: Floats) -> Floats:
         white = self._whiten(np.empty((len(vector), 0)), vector[None])[1]

@@ -11,7 +11,7 @@ from stochcal.arrays import Flags, Floats, Integers
 from stochcal.grid import Located, axes, labels, positions
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Line:
     """Sorted points along one axis, in series that are independent of each other."""
 

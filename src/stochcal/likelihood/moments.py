@@ -56,7 +56,7 @@ class Part:
 
     members: Integers
     moments: Moments
-    log_weight: float = 0.0
+    log_weight: Floats | float = 0.0
 
 
 Parts = Callable[[Floats], Iterator[Part]]

@@ -33,7 +33,7 @@ class StateModel:
         """δ less its mean, at the observations or at the points of another field."""
         if self.nuisances.delta is None:
             return []
-        lengths = [np.broadcast_to(length.of(values), batch) for length in self.nuisances.lengths]
+        lengths = [length.of(values) * np.ones(batch) for length in self.nuisances.lengths]
         field, periodic = field or self.field, self.nuisances.periodic
         terms = field.terms(self.nuisances.delta.of(values), np.reshape(lengths, (-1, batch)))
         if not (periodic and (cycle := field.cycle_here)):

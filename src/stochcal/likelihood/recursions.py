@@ -86,7 +86,7 @@ def whiten(
     fixed: Floats,
     varying: Floats,
 ) -> tuple[Floats, Floats]:
-    """With W = L⁻¹ [fixed, varying]: the lower triangle of WᵀW, and W's last column."""
+    """With W = L⁻¹ [fixed, varying]: WᵀW for each member, and W's last column."""
     count, size, batch = gains.shape
     width = fixed.shape[1] + len(varying)
     gram, last = np.zeros((width, width, batch)), np.empty((count, batch))
@@ -117,7 +117,12 @@ def whiten(
                     gram[c, other, b] += white[c, b] * white[other, b]
         for b in range(batch):
             last[n, b] = white[width - 1, b]
-    return gram, last
+    full = np.empty((batch, width, width))
+    for b in range(batch):
+        for c in range(width):
+            for other in range(c + 1):
+                full[b, c, other] = full[b, other, c] = gram[c, other, b]
+    return full, last
 
 
 @_compiled

@@ -66,7 +66,7 @@ class Process(Term):
 
     def transitions(self, gaps: Floats, batch: int) -> Floats:
         """Gaps × state × state × batch."""
-        distance = gaps[:, None] / np.broadcast_to(self.length, batch)
+        distance = gaps[:, None] / (self.length * np.ones(batch))
         return np.ascontiguousarray(self.kernel.transition(distance).transpose(2, 0, 1, 3))
 
     def _draw(self, shape: tuple[int, int], observed: Integers, rng: np.random.Generator) -> Floats:

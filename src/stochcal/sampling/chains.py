@@ -1,7 +1,7 @@
 """Markov chains on emcee, started from a tempered population and run until they converge."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import emcee
@@ -9,6 +9,7 @@ import numpy as np
 
 from stochcal.arrays import Flags, Floats
 from stochcal.sampling.diagnostics import diagnose
+from stochcal.sampling.margins import Margins, fit_margins
 from stochcal.sampling.mixture import Mixture, fit_mixture
 from stochcal.sampling.population import (
     LogDensity,
@@ -157,24 +158,48 @@ def sample(
     size, effort = len(population.points), 1
     # Slow chains have found what the proposals missed, so learn from them and start afresh.
     for patience in (4, 8, 16, np.inf):
-        shear = fit_shear(population.points)
-        straight = partial(_sheared, posterior, shear)
-        population = replace(population, points=shear.straighten(population.points))
-        population, tails = warm_up(straight, population, size, rng)
-        move = _PooledMove(_learn(straight, population, tails, effort, rng), rng)
-        sampler = emcee.EnsembleSampler(CHAINS, dimension, straight, moves=move, vectorize=True)
+        view, population = _View.of(posterior, population)
+        population, tails = warm_up(view.posterior, population, size, rng)
+        move = _PooledMove(_learn(view.posterior, population, tails, effort, rng), rng)
+        sampler = emcee.EnsembleSampler(
+            CHAINS, dimension, view.posterior, moves=move, vectorize=True
+        )
         start = rng.choice(population.points[-size:], CHAINS, replace=False)
-        advance = partial(_advance, sampler, start, partial(_sheared, readout, shear))
+        advance = partial(
+            _advance, sampler, start, lambda points, v=view: readout(v.restore(points)[0])
+        )
         draws, shortfall = extend_until_converged(advance, ess, most_draws, patience)
         if shortfall < 1 or draws.shape[1] >= most_draws:
             break
-        points = shear.restore(sampler.get_chain(flat=True))
-        population, effort = Population(points, sampler.get_log_prob(flat=True), 1), 2 * effort + 1
+        points, log_jacobian = view.restore(sampler.get_chain(flat=True))
+        population = Population(points, sampler.get_log_prob(flat=True) - log_jacobian, 1)
+        effort = 2 * effort + 1
     return draws
 
 
-def _sheared(function: Callable[[Floats], Floats], shear: Shear, points: Floats) -> Floats:
-    return function(shear.restore(points))
+@dataclass(frozen=True)
+class _View:
+    """The posterior in coordinates that a mixture fits more easily."""
+
+    original: LogDensity
+    shear: Shear
+    margins: Margins
+
+    @classmethod
+    def of(cls, posterior: LogDensity, draws: Population) -> tuple["_View", Population]:
+        shear = fit_shear(draws.points)
+        margins = fit_margins(points := shear.straighten(draws.points))
+        points = margins.straighten(points)
+        density = draws.log_posterior + margins.restore(points)[1]
+        return cls(posterior, shear, margins), Population(points, density, 1)
+
+    def restore(self, points: Floats) -> tuple[Floats, Floats]:
+        points, log_jacobian = self.margins.restore(points)
+        return self.shear.restore(points), log_jacobian
+
+    def posterior(self, points: Floats) -> Floats:
+        points, log_jacobian = self.restore(points)
+        return self.original(points) + log_jacobian
 
 
 def _advance(
