@@ -2,20 +2,26 @@
 
 from pathlib import Path
 
+from snakemake.persistence import RECORD_FORMAT_VERSION
+
 from stochcal.pipeline.project import Project
 
 
 configfile: Path(workflow.basedir, "config", "config.yaml")
 
 
-project = Project.open(config, workflow)
-path = project.path
+report: "workflow/report/workflow.rst"
+
+
+project = Project.open(config, workflow, RECORD_FORMAT_VERSION)
+path, requests = project.path, project.requests
 ENVIRONMENT = str(project.root / "environment.yml")
 STAGE = "{params.command} {log:q} {threads}"
 
 
 wildcard_constraints:
     study="[^/]+",
+    analysis=r"\w+",
     wave=r"\d+",
     batch=r"\d+",
     batches=r"\d+",
@@ -32,6 +38,10 @@ include: "workflow/rules/inference.smk"
 include: "workflow/rules/analyses.smk"
 include: "workflow/rules/reports.smk"
 include: "workflow/rules/targets.smk"
+
+
+onstart:
+    project.show_costs()
 
 
 onerror:

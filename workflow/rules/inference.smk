@@ -9,7 +9,7 @@ rule basis_study:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=4000,
+        mem_mb=requests.fitting_memory,
         runtime=60,
     params:
         settings=project.settings("basis"),
@@ -31,7 +31,7 @@ rule emulate_study:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=4000,
+        mem_mb=requests.fitting_memory,
         runtime=120,
     params:
         settings=project.settings("emulate"),
@@ -49,13 +49,18 @@ rule calibrate_study:
         summary=path("summary.nc"),
         share=path("emulator_share.nc"),
         study=path("study.nc"),
-        table=report(path("summary.csv"), category="{study}"),
+        table=report(
+            path("summary.csv"),
+            caption="../report/summary.rst",
+            category="{study}",
+            labels={"result": "estimates"},
+        ),
     log:
         path("logs/calibrate.log"),
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=4000,
+        mem_mb=requests.fitting_memory,
         runtime=240,
     params:
         settings=project.settings("calibrate"),
@@ -96,7 +101,7 @@ rule predict_study:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=4000,
+        mem_mb=requests.fitting_memory,
         runtime=60,
     params:
         settings=project.settings("predict"),

@@ -16,7 +16,13 @@ rule figures_study:
     input:
         outcome=OUTCOME,
     output:
-        figures=report(directory(path("figures")), patterns=["{name}.png"], category="{study}"),
+        figures=report(
+            directory(path("figures")),
+            patterns=["{name}.png"],
+            caption="../report/figure.rst",
+            category="{study}",
+            labels={"result": "figure: {name}"},
+        ),
     log:
         path("logs/figures.log"),
     localrule: True
@@ -36,7 +42,12 @@ rule report_study:
         figures=path("figures"),
         analyses=project.analyses,
     output:
-        page=report(path("report.html"), category="{study}"),
+        page=report(
+            path("report.html"),
+            caption="../report/study.rst",
+            category="{study}",
+            labels={"result": "report"},
+        ),
     log:
         path("logs/report.log"),
     localrule: True

@@ -14,7 +14,7 @@ rule design_wave:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=4000,
+        mem_mb=requests.fitting_memory,
         runtime=60,
     params:
         settings=project.settings("design"),
@@ -33,10 +33,10 @@ rule probe_study:
         path("logs/probe.log"),
     conda:
         ENVIRONMENT
-    threads: project.threads
+    threads: requests.run_threads
     resources:
-        mem_mb=project.memory,
-        runtime=project.runtime,
+        mem_mb=requests.run_memory,
+        runtime=requests.run_minutes,
     params:
         settings=project.settings("probe"),
         command=project.command("probe"),
@@ -55,10 +55,10 @@ rule simulate_batch:
         path("logs/simulate.{wave}.{batch}_of_{batches}.log"),
     conda:
         ENVIRONMENT
-    threads: project.threads
+    threads: requests.run_threads
     resources:
-        mem_mb=project.memory,
-        runtime=project.runtime,
+        mem_mb=requests.run_memory,
+        runtime=requests.run_minutes,
     params:
         settings=project.settings("simulate"),
         command=project.command("simulate"),
@@ -80,7 +80,7 @@ rule gather_study:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=4000,
+        mem_mb=requests.fitting_memory,
         runtime=60,
     params:
         settings=project.settings("gather"),
@@ -100,7 +100,7 @@ rule next_study:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=4000,
+        mem_mb=requests.fitting_memory,
         runtime=60,
     params:
         settings=project.settings("next"),

@@ -9,7 +9,7 @@ TARGETS = {
     "figures": project.each("figures"),
     "report": project.each("report.html") + project.overview(),
     "next": project.each("next.csv"),
-    **{analysis: project.each(f"analyses/{analysis}") for analysis in ANALYSES},
+    **{analysis: project.each(f"analyses/{analysis}/report.html") for analysis in ANALYSES},
 }
 
 for target, files in TARGETS.items():

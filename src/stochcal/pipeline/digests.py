@@ -2,15 +2,15 @@
 
 import ast
 import json
-import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from stochcal.digest import digest, file_digest, tree_digest
+from stochcal.pipeline.folder import replace_text
 
 LIBRARY = Path(__file__).parents[1]
 # A file system's clock is coarse: a file this young could change again and keep its times.
@@ -31,27 +31,33 @@ class Digests:
         fresh = {str(path): e for path, e in self._seen.items() if e["stamp"][0] < settled}
         if self._kept | fresh != self._kept:
             with suppress(OSError):
-                self.cache.parent.mkdir(parents=True, exist_ok=True)
-                part = self.cache.with_suffix(f".{os.getpid()}")
-                part.write_text(json.dumps(self._kept | fresh))
-                part.replace(self.cache)
+                replace_text(self.cache, json.dumps(self._kept | fresh))
 
     def file(self, path: Path) -> str:
         """Of its bytes; for Python, of its syntax tree, so that comments do not count."""
         return str(self._entry(path)["digest"])
 
-    def code(self, modules: Iterable[str]) -> str:
-        """Of these library modules, and of all that they import, directly or not."""
-        found = list(dict.fromkeys(path for name in modules for path in self._sources(name)))
-        for path in found:
-            for name in self._entry(path)["imports"]:
-                found.extend(source for source in self._sources(name) if source not in found)
-        return digest(sorted(self.file(path) for path in found))
+    def code(self, names: Iterable[str], unused: Callable[[str, str], bool]) -> str:
+        """Of these library modules, and of all that they import, directly or not.
 
-    def stage(self, name: str) -> str:
+        `unused(importer, imported)` says which imports cannot bear on the result.
+        """
+        found = list(dict.fromkeys(map(self._home, names)))
+        for module in found:
+            for name in self._entry(self._modules[module])["imports"]:
+                if (home := self._home(name)) not in found and not unused(module, home):
+                    found.append(home)
+        return self.modules(found)
+
+    def modules(self, names: Iterable[str]) -> str:
+        """Of these library modules alone."""
+        return digest(sorted(self.file(self._modules[name]) for name in names))
+
+    def stage(self, name: str, unused: Callable[[str, str], bool]) -> str:
         """Of a function in `stages.py`, and of the modules that it imports."""
         function = self._stage_functions[name]
-        return digest([tree_digest(function), self.code(["stochcal.storage", *_imports(function)])])
+        imported = self.code(["stochcal.storage", *_imports(function)], unused)
+        return digest([tree_digest(function), imported])
 
     @cached_property
     def _stage_functions(self) -> dict[str, ast.AST]:
@@ -61,12 +67,14 @@ class Digests:
     @cached_property
     def _modules(self) -> dict[str, Path]:
         files = {path.relative_to(LIBRARY).with_suffix(""): path for path in LIBRARY.rglob("*.py")}
-        return {".".join(name.parts).removesuffix(".__init__"): f for name, f in files.items()}
+        return {
+            ".".join(["stochcal", *name.parts]).removesuffix(".__init__"): file
+            for name, file in files.items()
+        }
 
-    def _sources(self, dotted: str) -> list[Path]:
-        parts = dotted.split(".")[1:]
-        names = (".".join(parts[: end + 1]) for end in range(len(parts)))
-        return [self._modules[name] for name in names if name in self._modules]
+    def _home(self, name: str) -> str:
+        """The module that holds a name. The packages above it only pass it on."""
+        return name if name in self._modules else self._home(name.rpartition(".")[0])
 
     def _entry(self, path: Path) -> dict[str, Any]:
         if path not in self._seen:
@@ -89,4 +97,4 @@ def _imports(tree: ast.AST) -> list[str]:
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             names += [f"{node.module}.{alias.name}" for alias in node.names]
-    return [name for name in names if name.startswith("stochcal.")]
+    return [name for name in names if name.startswith("stochcal.") and "__" not in name]

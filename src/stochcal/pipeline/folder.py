@@ -1,5 +1,6 @@
 """The names in a study's results folder, and its lock."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,17 @@ RUNS = "runs"
 LEDGER_SUFFIX = ".design.nc"
 ORIGIN = ".origin"
 """Says which Snakemake records describe the folder. Without it, every stage runs again."""
+
+
+def replace_text(path: Path, text: str) -> None:
+    """Write the whole file or nothing, without the imports of `storage`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    part = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        part.write_text(text)
+        part.replace(path)
+    finally:
+        part.unlink(missing_ok=True)
 
 
 def lock(folder: Path) -> FileLock:

@@ -1,5 +1,6 @@
 """What every script of the workflow needs: its study, a log, progress, and errors in one line."""
 
+import fcntl
 import json
 import os
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from stochcal.digest import digest
 from stochcal.errors import StudyError
 from stochcal.pipeline.digests import Digests
+from stochcal.pipeline.folder import replace_text
 from stochcal.pipeline.plan import Plan
 from stochcal.pipeline.project import DIGESTS
 from stochcal.pipeline.results import Results
@@ -26,34 +28,47 @@ def run_stage(stage: Callable[..., None]) -> None:
     """Run a function of `stages.py` as the job that this process's arguments describe."""
     file, folder, expected, numbers, log, threads = sys.argv[1:]
     name, log_path, arguments = stage.__name__, Path(log), json.loads(numbers)
-    wave = f", wave {arguments['wave']}" if "wave" in arguments else ""
-    with _logged(log_path, f"{Path(folder).name}: {name}{wave}") as tell:
+    which = "".join(f", {key} {arguments[key]}" for key in ("wave", "analysis") if key in arguments)
+    with _logged(log_path, f"{Path(folder).name}: {name}{which}"), _alone(log_path):
         plan = Plan(Path(file), load_study(file), Digests(DIGESTS))
         if digest(plan.settings(name, arguments.get("wave", 0))) != expected:
             raise StudyError("the study or one of its files changed during the run: start it again")
         cores = max(1, int(threads) // plan.resources.threads)
-        results = Results(Path(folder), Problem(plan.study), cores, tell=tell)
+        results = Results(Path(folder), Problem(plan.study), cores)
         with results.timed(log_path.stem):
             stage(results, **arguments)
 
 
 @contextmanager
-def _logged(log: Path, label: str) -> Iterator[Callable[[str], None]]:
+def _alone(log: Path) -> Iterator[None]:
+    """Wait for the same job of an earlier start: a cluster's jobs outlive a killed Snakemake."""
+    with log.with_name(f".{log.stem}.lock").open("w") as file:
+        # Forked workers do not inherit this kind of lock, so it ends with the job.
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def _logged(log: Path, label: str) -> Iterator[None]:
     """Send all output to `log`, progress to the console, and a failure's cause to a file."""
     console, start, cause = os.dup(1), time.monotonic(), log.with_suffix(".error")
+    errors = os.dup(2)
     with log.open("w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     threading.Thread(target=_keep_posted, args=(console, log, label), daemon=True).start()
     try:
         cause.unlink(missing_ok=True)
-        yield lambda line: _say(console, line)
+        yield
     except Exception as error:
-        traceback.print_exc()
         text = " ".join(str(error).split())
         if not isinstance(error, StudyError | OSError):
             text = f"unexpected {type(error).__name__}: {text} (see {log})"
-        cause.write_text(text)
+        try:
+            replace_text(cause, text)
+            traceback.print_exc()
+        except OSError as trouble:
+            _say(errors, f"error: {label}: {trouble}")
         sys.exit(1)
     _say(console, f"{label} ({time.monotonic() - start:.1f} s)")
 
@@ -63,7 +78,8 @@ def _keep_posted(console: int, log: Path, label: str) -> None:
     while True:
         time.sleep(pause := max(_FIRST_NEWS_SECONDS, min(waited // 4, 600)))
         waited += pause
-        with log.open("rb") as file:
+        found = bar = ""
+        with suppress(OSError), log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - 4000))
             _, found, bar = file.read().decode(errors="replace").rpartition("\rsimulate:")
         progress = bar.partition("\n")[0].strip() if found else f"{waited} s so far"

@@ -1,6 +1,8 @@
 """Start the workflow that this package carries, from any folder."""
 
+import errno
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -8,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stochcal.digest import digest
+from stochcal.pipeline.folder import replace_text
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds a copy of the checkout's workflow; an editable install uses the checkout's own.
@@ -22,13 +25,13 @@ def launch(
     if studies:
         config["studies"] = [str(study.absolute()) for study in studies]
     file = Path(".snakemake", "stochcal", f"config.{digest(config)}.json").absolute()
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(json.dumps(config))
+    replace_text(file, json.dumps(config))
     command = [sys.executable, "-P", "-m", "snakemake", "--configfile", str(file)]
     command += ["--workflow-profile", str(ROOT / "profiles" / "default")]
     command += ["--snakefile", str(ROOT / "Snakefile")]
     # On a cluster, a number of cores would cap every job's threads.
-    if cores or not any(word.startswith(("--profile", "--executor")) for word in extra):
+    elsewhere = any(word.startswith(("--profile", "--executor")) for word in extra)
+    if cores or not (elsewhere or os.environ.get("SNAKEMAKE_PROFILE")):
         command += ["--cores", cores or "1"]
     if target:
         command.append(target)
@@ -40,14 +43,22 @@ def launch(
         signal.signal(signal.SIGTERM, lambda *_: snakemake.terminate())
         lines = (snakemake.communicate()[1] or "").splitlines()
     if snakemake.returncode and lines:
-        causes = [line for line in lines if line.startswith("error: ")]
-        print(*causes or ["error: Snakemake stopped:", *lines[-20:]], sep="\n", file=sys.stderr)
+        print(*_causes(lines), sep="\n", file=sys.stderr)
     return 1 if snakemake.returncode else 0
+
+
+def _causes(lines: list[str]) -> list[str]:
+    # A full disk can stop Snakemake itself, and leaves no room for a job to say why it failed.
+    for text in map(os.strerror, (errno.ENOSPC, errno.EDQUOT)):
+        if any(text in line for line in lines):
+            return [f"error: {text}: make room, then give the same command"]
+    causes = [line for line in lines if line.startswith("error: ")]
+    return causes or ["error: Snakemake stopped:", *lines[-20:]]
 
 
 def _shipped(words: Sequence[str]) -> list[str]:
     """`--profile slurm` means the package's profile, unless there is a folder of that name here."""
-    found = list(words)
+    found = [part for w in words for part in w.split("=", int(w.startswith("--profile=")))]
     for at, name in enumerate(found):
         ours = ROOT / "profiles" / name
         if at and found[at - 1] == "--profile" and not Path(name).exists() and ours.is_dir():

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from stochcal.digest import digest
-from stochcal.pipeline.digests import LIBRARY, Digests
+from stochcal.pipeline.digests import Digests
+from stochcal.pipeline.sources import FITTING_STAGES, WAVE_STAGES
 from stochcal.study.base import Section
 from stochcal.study.functions import UserFunction
 from stochcal.study.model import Study
@@ -14,23 +15,27 @@ from stochcal.study.simulators import Resources, UserSimulator
 from stochcal.study.tables import Table
 
 # The keys of a study that a stage ignores. A new key, or a new stage, thus errs towards rerunning.
-_ANALYSES = {"analyses", "validation"}
-_AFTER_FITTING = {"title", "predict", "sampler", "hyperparameters"} | _ANALYSES
+_AFTER_SAMPLING = {"title", "predict", "analyses", "validation"}
+_AFTER_FITTING = _AFTER_SAMPLING | {"sampler", "hyperparameters"}
+_OF_METHODS = {"components", "closed_form"}
 _IGNORED = {
-    "gather": _AFTER_FITTING | {"discrepancy", "error", "transform", "components"},
-    "basis": _AFTER_FITTING,
+    "gather": _AFTER_FITTING | _OF_METHODS | {"discrepancy", "error", "transform", "method"},
+    "basis": _AFTER_FITTING | _OF_METHODS,
     "emulate": _AFTER_FITTING,
-    "next": _AFTER_FITTING,
-    "calibrate": {"title", "predict"} | _ANALYSES,
-    "converge": {"title", "predict"} | _ANALYSES,
-    "predict": {"title"} | _ANALYSES,
-    **dict.fromkeys(("compare", "sweep", "sensitivity"), {"title", "predict"} | _ANALYSES),
-    "validate": {"title", "predict", "sampler", "analyses"},
-    "figures": {"title"} | _ANALYSES,
+    "next": _AFTER_FITTING | _OF_METHODS,
+    "calibrate": _AFTER_SAMPLING,
+    "converge": _AFTER_SAMPLING,
+    "predict": _AFTER_SAMPLING - {"predict"},
+    "figures": _AFTER_SAMPLING - {"predict"},
+    "compare": _AFTER_SAMPLING | {"method", "hyperparameters"},
+    "holdout": _AFTER_SAMPLING,
+    "record": _AFTER_SAMPLING,
+    "sweep": _AFTER_SAMPLING | {"hyperparameters"},
+    "sensitivity": _AFTER_FITTING | _OF_METHODS | {"method"},
+    "validate": _AFTER_SAMPLING - {"validation"} | {"sampler"},
+    "page": set(Study.model_fields),
+    "report": {"validation"},
 }
-_ASSETS = {"figures": {".mplstyle"}, "report": {".html", ".css", ".js", ".jinja", ".j2"}}
-# These stages only fetch or make what is kept, so no data or library edit makes them stale.
-WAVE_STAGES = ("design", "probe", "simulate")
 
 
 def wave_sizes(study: Study) -> list[int]:
@@ -74,10 +79,7 @@ class Plan:
         """What the study and its files contribute to a stage."""
         study = self.study
         if stage not in WAVE_STAGES:
-            keys = {k: self._content(v) for k, v in study if k not in _IGNORED.get(stage, ())}
-            if stage in _ASSETS and study.truth_file:
-                keys["truth"] = self.digests.file(study.truth_file)
-            return keys | {"order": list(study.parameters)}
+            return self._keys(stage)
         sizes, simulator = wave_sizes(study), self._content(study.simulator)
         timeout = simulator.pop("timeout", None)
         keys = {
@@ -90,14 +92,18 @@ class Plan:
         running = {"replicates": study.design.replicates, "timeout": timeout}
         return keys if stage == "design" else keys | running
 
-    def code(self, stage: str) -> str:
-        """What the library contributes to a stage."""
-        if stage in WAVE_STAGES:
-            builtin = getattr(self.study.simulator, "builtin", None)
-            return self.digests.code([f"stochcal.simulators.{builtin}"] if builtin else [])
-        files = sorted(LIBRARY.rglob("*")) if stage in _ASSETS else []
-        assets = [self.digests.file(file) for file in files if file.suffix in _ASSETS[stage]]
-        return digest([self.digests.stage(stage), assets])
+    def _keys(self, stage: str) -> dict[str, Any]:
+        study = self.study
+        keys = {k: self._content(v) for k, v in study if k not in _IGNORED.get(stage, ())}
+        if stage not in FITTING_STAGES and study.truth_file:
+            keys["truth"] = self.digests.file(study.truth_file)
+        if not study.runnable:
+            keys["reads_controls"] = study.method == "koh"
+        if "design" in keys and stage != "next":
+            # Other numbers that give the same waves change nothing.
+            design = [wave_sizes(study), study.design.replicates, study.design.waves == 1]
+            keys["design"] = design if study.runnable else None
+        return keys | {"order": list(study.parameters)}
 
     def _content(self, value: Any) -> Any:
         """As JSON, with each file's digest in place of where it lies."""

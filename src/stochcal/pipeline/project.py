@@ -10,15 +10,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from ruamel.yaml import YAML
 
 from stochcal.digest import digest
 from stochcal.errors import StudyError
 from stochcal.pipeline.digests import Digests
-from stochcal.pipeline.folder import ORIGIN, RUNS, lock
+from stochcal.pipeline.folder import ORIGIN, RUNS, lock, replace_text
 from stochcal.pipeline.plan import Plan, wave_sizes
+from stochcal.pipeline.requests import Requests
+from stochcal.pipeline.sources import Sources
 from stochcal.study.load import load_study
-from stochcal.study.simulators import UserSimulator
 
 STATE = Path(".snakemake", "stochcal")
 DIGESTS = STATE / "digests.json"
@@ -53,36 +55,35 @@ class Project:
                 raise StudyError(f"Snakemake cannot write to {self.results / file.stem}: no braces")
             self.plans[file.stem] = Plan(file, load_study(file), self.digests)
         self._settings = cache(lambda name, *job: self.plans[name].settings(*job))
-        self._code = cache(lambda name, stage: self.plans[name].code(stage))
+        sources = {name: Sources(plan.study, self.digests) for name, plan in self.plans.items()}
+        self._code = cache(lambda name, stage: sources[name].of(stage))
+        self.requests = Requests(self.plans, workflow)
 
     @classmethod
-    def open(cls, config: Mapping[str, Any], workflow: Any) -> "Project":
+    def open(cls, config: Mapping[str, Any], workflow: Any, record_format: int) -> "Project":
         """Read the studies and, unless this is a cluster's job, lock them until the run ends."""
         try:
             project = cls(config, workflow)
             if workflow.is_main_process:
-                project._claim()
+                project._claim(record_format)
         except (StudyError, OSError) as error:
             sys.exit(f"error: {error}")
         return project
 
-    def cluster(self) -> bool:
-        """A cluster's job reads the Snakefile again, and must cut the waves into the same jobs."""
-        workflow = self.workflow
-        return bool(workflow.remote_exec or (workflow.non_local_exec and not workflow.dryrun))
-
-    def _claim(self) -> None:
+    def _claim(self, record_format: int) -> None:
         self._locks = [lock(self.results / name) for name in self.plans]
         identity = STATE / "identity"
-        if not identity.exists():
-            STATE.mkdir(parents=True, exist_ok=True)
-            identity.write_text(uuid.uuid4().hex)
+        with FileLock(STATE / "identity.lock"):
+            if not identity.exists():
+                replace_text(identity, uuid.uuid4().hex)
+        # Snakemake does not compare settings with records of an older format.
+        ours = digest([identity.read_text(), str(self.results), record_format])
         for name, plan in self.plans.items():
-            self._adopt(name, digest([identity.read_text(), str(self.results)]))
+            self._adopt(name, ours)
             self._settings(name, "report", 0)
             self._code(name, "report")
-            for error in self._errors(plan):
-                error.unlink()
+            for left in [*self._errors(plan), *(self.results / name).glob(".*.part*")]:
+                left.unlink(missing_ok=True)
         self.digests.save()
 
     def _adopt(self, name: str, ours: str) -> None:
@@ -90,12 +91,22 @@ class Project:
         origin, runs = self.results / name / ORIGIN, self.results / name / RUNS
         lost_runs = self.plans[name].study.runnable and not runs.exists()
         if lost_runs or not (origin.exists() and origin.read_text().startswith(ours)):
-            origin.write_text(f"{ours} {uuid.uuid4().hex}\n")
+            replace_text(origin, f"{ours} {uuid.uuid4().hex}\n")
         if lost_runs:
             runs.mkdir()
 
     def _errors(self, plan: Plan) -> list[Path]:
         return sorted((self.results / plan.study.name / "logs").glob("*.error"))
+
+    def show_costs(self) -> None:
+        """Before any job starts, and here, since a cluster's job has no console."""
+        for job in self.workflow.dag.needrun_jobs():
+            if job.rule.name == "validate_study":
+                from stochcal.analyses.validate import cost
+                from stochcal.problem import Problem
+
+                name = job.wildcards.study
+                print(f"{name}: {cost(Problem(self.plans[name].study))}", flush=True)
 
     def show_errors(self) -> None:
         """The first cause for each study: its other jobs mostly repeat it."""
@@ -114,14 +125,14 @@ class Project:
 
     def analyses(self, wildcards: Wildcards) -> list[str]:
         names = self.plans[wildcards.study].study.sections
-        return [self.path(f"analyses/{name}", wildcards.study) for name in names]
+        return [self.path(f"analyses/{name}/report.html", wildcards.study) for name in names]
 
     def user_files(self, wildcards: Wildcards) -> list[str]:
         """Their contents are in each stage's settings, so their dates need not count."""
         return [str(file) for file in self.plans[wildcards.study].user_files()]
 
     def batches(self, study: str, wave: int) -> list[str]:
-        count = self.plans[study].batches(wave, self.cluster()) if wave >= 0 else 0
+        count = self.plans[study].batches(wave, self.requests.cluster) if wave >= 0 else 0
         return [self.path(f"waves/{wave}/runs_{i}_of_{count}.csv", study) for i in range(count)]
 
     def last_wave(self, study: str) -> int:
@@ -133,6 +144,12 @@ class Project:
     def last_runs(self, wildcards: Wildcards) -> list[str]:
         return self.batches(wildcards.study, self.last_wave(wildcards.study))
 
+    def shared_with_validation(self, wildcards: Wildcards) -> list[str]:
+        """The first wave, if validation uses the same runs: two jobs must not both make them."""
+        study = self.plans[wildcards.study].study
+        shared = study.runnable and (study.validation.waves or len(wave_sizes(study)) == 1)
+        return self.batches(wildcards.study, 0) if shared else []
+
     def last_designs(self) -> list[str]:
         waves = {study: self.last_wave(study) for study in self.plans}
         return [self.path(f"waves/{w}/design.csv", study) for study, w in waves.items() if w >= 0]
@@ -142,23 +159,8 @@ class Project:
         alone = wildcards.batches == "1"
         return [] if alone else [self.path("waves/probe.txt", wildcards.study)]
 
-    def threads(self, wildcards: Wildcards) -> int:
-        plan = self.plans[wildcards.study]
-        shares = wildcards.get("batches") == "1" and isinstance(plan.study.simulator, UserSimulator)
-        return self.workflow.cores if shares and not self.cluster() else plan.resources.threads
-
-    def memory(self, wildcards: Wildcards) -> int:
-        return self.plans[wildcards.study].resources.mem_mb or 2000
-
-    def runtime(self, wildcards: Wildcards) -> int:
-        """Minutes for all of a job's runs. An unknown number of replicates may be five."""
-        plan = self.plans[wildcards.study]
-        if not plan.resources.runtime:
-            return 240
-        if wildcards.get("batches") is None:
-            return 12 * plan.resources.runtime
-        runs = -(-plan.runs(int(wildcards.wave)) // int(wildcards.batches))
-        return plan.resources.runtime * runs * (1 if plan.study.design.replicates else 5)
+    def illustrations(self) -> str:
+        return Sources(None, self.digests).section("stochcal.analyses.illustrations")
 
     def settings(self, stage: str) -> Callable[[Wildcards], str]:
         """One string of all that the stage depends on: Snakemake reruns it when that changes."""
@@ -178,9 +180,11 @@ class Project:
     def command(self, stage: str) -> Callable[[Wildcards], Command]:
         def of(wildcards: Wildcards) -> Command:
             name, plan = wildcards.study, self.plans[wildcards.study]
-            numbers = {key: int(value) for key, value in wildcards.items() if key != "study"}
-            expected = digest(self._settings(name, stage, numbers.get("wave", 0)))
+            given = {
+                k: int(v) if v.isdecimal() else v for k, v in wildcards.items() if k != "study"
+            }
+            expected = digest(self._settings(name, stage, given.get("wave", 0)))
             folder = (self.results / name).absolute()
-            return self.script(stage, plan.file, folder, expected, json.dumps(numbers))
+            return self.script(stage, plan.file, folder, expected, json.dumps(given))
 
         return of

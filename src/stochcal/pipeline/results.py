@@ -1,8 +1,9 @@
 """A study's results folder: what each stage has written, read when first asked for."""
 
+import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,8 +30,6 @@ class Results:
     problem: Problem
     cores: int = 1
     keeps_runs: bool = True
-    tell: Callable[[str], None] = print
-    """Reaches the user at once, where a job's own output goes to its log."""
 
     def write(self, name: str, product: Any) -> None:
         storage.save(product, self.folder / f"{name}.nc")
@@ -47,6 +46,7 @@ class Results:
         from stochcal.report import section_page, write_section
 
         folder, synthetic = self.folder / "analyses" / name, self.problem.truth is not None
+        shutil.rmtree(folder, ignore_errors=True)
         write_section(folder, **vars(section), synthetic=synthetic)
         section_page(folder, self.problem.study.name)
 
@@ -112,6 +112,7 @@ class Results:
     def timings(self) -> dict[str, float]:
         """Seconds in each stage, summed over the latest run of each of its jobs."""
         seconds: dict[str, float] = Counter()  # type: ignore[assignment]
-        for file in sorted(self.folder.glob("logs/*.seconds"), key=lambda f: f.stat().st_mtime):
+        files = self.folder.glob("logs/[!.]*.seconds")  # A hidden one is half written.
+        for file in sorted(files, key=lambda file: file.stat().st_mtime):
             seconds[file.name.partition(".")[0]] += float(file.read_text())
-        return {stage: total for stage, total in seconds.items() if stage != "report"}
+        return {stage: total for stage, total in seconds.items() if stage not in ("page", "report")}

@@ -71,6 +71,7 @@ def calibrate(results: Results) -> None:
     for pattern in ("converged.txt", "predictions.*", "report.html", "verdict.json"):
         for file in folder.glob(pattern):
             file.unlink()
+    shutil.rmtree(folder / "figures", ignore_errors=True)
     draws.save(folder / "posterior.nc")
     results.write("summary", draws.summary)
     write_csv(draws.summary, folder / "summary.csv")
@@ -119,13 +120,33 @@ def sensitivity(results: Results) -> None:
         results.write_section("sensitivity", sensitivity(results.problem, results.ensemble))
 
 
+def holdout(results: Results) -> None:
+    from stochcal.analyses.holdout import holdout
+
+    with one_thread():
+        results.write_section("holdout", holdout(results.problem, results.surrogate, results.draws))
+
+
+def record(results: Results) -> None:
+    from stochcal.analyses.record import record
+
+    with one_thread():
+        results.write_section("record", record(results.problem, results.surrogate, results.draws))
+
+
 def validate(results: Results) -> None:
     from stochcal.analyses.validate import cost, validate
 
-    results.tell(cost(results.problem))
+    print(cost(results.problem), flush=True)
     with one_thread():
         section = validate(results.problem, results.campaign.store, results.cores)
     results.write_section("validate", section)
+
+
+def page(results: Results, analysis: str) -> None:
+    from stochcal.report import section_page
+
+    section_page(results.folder / "analyses" / analysis, results.problem.study.name)
 
 
 def figures(results: Results) -> None:

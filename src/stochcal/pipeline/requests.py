@@ -1,0 +1,57 @@
+"""The threads, memory and minutes that each job asks for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from stochcal.pipeline.plan import Plan
+from stochcal.study.simulators import UserSimulator
+
+Wildcards = Any
+_FITTING_MB = 4000
+_RUN_MB = 2000
+_UNKNOWN_MINUTES = 240
+_ANALYSIS_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Requests:
+    plans: Mapping[str, Plan]
+    workflow: Any
+
+    @property
+    def cluster(self) -> bool:
+        """A cluster's job reads the Snakefile again, and must cut the waves into the same jobs."""
+        workflow = self.workflow
+        return bool(workflow.remote_exec or (workflow.non_local_exec and not workflow.dryrun))
+
+    def fitting_memory(self, wildcards: Wildcards, attempt: int) -> int:
+        """More at each retry, in case that is what the job lacked."""
+        return _FITTING_MB * attempt
+
+    def analysis_threads(self, wildcards: Wildcards) -> int:
+        own = self.plans[wildcards.study].resources.threads
+        return max(_ANALYSIS_THREADS, own) if self.cluster else self.workflow.cores
+
+    def validation_memory(self, wildcards: Wildcards, threads: int, attempt: int) -> int:
+        run = self.plans[wildcards.study].resources
+        at_once = max(1, threads // run.threads)
+        return self.fitting_memory(wildcards, attempt) + at_once * (run.mem_mb or 0)
+
+    def run_threads(self, wildcards: Wildcards) -> int:
+        plan = self.plans[wildcards.study]
+        shares = wildcards.get("batches") == "1" and isinstance(plan.study.simulator, UserSimulator)
+        return self.workflow.cores if shares and not self.cluster else plan.resources.threads
+
+    def run_memory(self, wildcards: Wildcards, attempt: int) -> int:
+        return self.plans[wildcards.study].resources.mem_mb or _RUN_MB * attempt
+
+    def run_minutes(self, wildcards: Wildcards) -> int:
+        """For all of a job's runs. An unknown number of replicates may be five."""
+        plan = self.plans[wildcards.study]
+        if not plan.resources.runtime:
+            return _UNKNOWN_MINUTES
+        if wildcards.get("batches") is None:  # The probe: two seeds at up to six settings.
+            return 12 * plan.resources.runtime
+        runs = -(-plan.runs(int(wildcards.wave)) // int(wildcards.batches))
+        return plan.resources.runtime * runs * (1 if plan.study.design.replicates else 5)
