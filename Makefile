@@ -4,7 +4,7 @@ CORES ?= 2
 RUN = .venv/bin/python -m
 READY = .venv/.installed
 
-.PHONY: studies env test lint pins
+.PHONY: studies env test test-slurm lint pins
 
 studies: $(READY)
 	$(RUN) snakemake --cores $(CORES)
@@ -13,6 +13,13 @@ env: $(READY)
 
 test: $(READY)
 	$(RUN) pytest --numprocesses $(CORES)
+
+# The Slurm plugin slows every start where there is no cluster, so it gets an environment of its own.
+test-slurm:
+	$(PYTHON) -m venv .venv/slurm
+	.venv/slurm/bin/python -m pip install --quiet --disable-pip-version-check \
+		--constraint requirements.txt --editable ".[slurm,cluster]" pytest pytest-xdist
+	tests/slurm/one_node.sh .venv/slurm/bin/python -m pytest tests/slurm tests/workflow/test_profiles.py
 
 lint: $(READY)
 	$(RUN) ruff check

@@ -1,0 +1,44 @@
+"""The generic cluster profile, with a `qsub` that runs each job here and notes what it asked."""
+
+import os
+import sys
+
+import pytest
+from studies import MODEL, Tiny
+
+QSUB = """#!/bin/sh
+echo "$(grep -o '"rule": "[a-z_]*"' "$4" | cut -d '"' -f 4) $3" >> submitted
+sh "$4" > /dev/null 2>&1
+echo $$
+"""
+KILLED_ONCE = MODEL.replace(
+    "    t = ",
+    """    if Path(__file__).with_name("calls").stat().st_size == 3:
+        __import__("signal").raise_signal(9)
+    t = """,
+)
+
+
+def test_a_cluster_gets_batches_with_their_resources_and_a_killed_job_is_retried(
+    tmp_path, monkeypatch
+):
+    pytest.importorskip("snakemake_executor_plugin_cluster_generic", reason="the `cluster` extra")
+    if " " in sys.executable:
+        pytest.skip("Snakemake's cluster jobs cannot start a Python whose path has a space")
+    (tmp_path / "qsub").write_text(QSUB)
+    (tmp_path / "qsub").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    resources = {"threads": 3, "mem_mb": 700, "runtime": 2}
+    simulator = {"python": "model.py:simulate", "batch": 4, "resources": resources}
+    tiny = Tiny(tmp_path, simulator=simulator, design={"settings": 8, "replicates": 1})
+    (tiny.folder / "model.py").write_text(KILLED_ONCE)
+
+    tiny.run("--", "simulate", "--profile=cluster", "--seconds-between-status-checks", "1")
+    assert (tiny.folder / "submitted").read_text().splitlines() == [
+        "design_wave nodes=1:ppn=1,mem=4000mb,walltime=0:60:00",
+        "probe_study nodes=1:ppn=3,mem=700mb,walltime=0:24:00",
+        *3 * ["simulate_batch nodes=1:ppn=3,mem=700mb,walltime=0:8:00"],
+        "gather_study nodes=1:ppn=1,mem=4000mb,walltime=0:60:00",
+    ]
+    assert tiny.calls == 8 + 1
+    assert tiny.run("--", "simulate") == []
