@@ -58,6 +58,9 @@ def check(problem: Problem, folder: Path, try_one: bool = False) -> Iterator[str
     observations, names = problem.observations, problem.space.names
     yield f"parameters: {len(names)} ({', '.join(names)})"
     yield f"observations: {len(observations):,}, in {observations['state'].nunique()} state(s)"
+    if problem.river_record:
+        counts = problem.river_record.counts().to_numpy()
+        yield from (f"days of {kind}: {count:,}" for kind, count in counts if count)
     campaign = Campaign(problem, folder / RUNS)
     if not problem.study.runnable:
         ensemble = campaign.ensemble()

@@ -1,4 +1,4 @@
-"""A synthetic river record with a known truth, modelled on small rivers in Maine."""
+"""Synthetic river records with a known truth, modelled on small rivers in Maine."""
 
 import json
 from pathlib import Path
@@ -22,6 +22,10 @@ TRUTH = {
     "discrepancy_sd_water": 1.0,
     "discrepancy_length_water": 10.0,
 }
+MARKOV_TRUTH = {
+    **{"a1": 9.5, "a2": 12.0, "s0": 116.0, "K": 0.2, "K_sin": -0.03, "K_cos": -0.04},
+    **{"A1": 0.8, "A2": -0.1, "sigma": 0.4},
+}
 LOGGER_SD = 0.2
 
 
@@ -43,6 +47,21 @@ def synthetic_record(seed: int = 1) -> pd.DataFrame:
     )
     water = rng.normal(water + delta, LOGGER_SD).round(2)
     water[dates.between("2022-06-10", "2022-07-22") | (rng.random(len(dates)) < 0.01)] = np.nan
+    return pd.DataFrame({"date": dates, "water_c": water, "air_c": air})
+
+
+def markov_record(
+    years: int, truth: dict[str, float] = MARKOV_TRUTH, seed: int = 1
+) -> pd.DataFrame:
+    """A record of the floored Markov model, with a slow departure from it while there is no ice."""
+    rng, days = np.random.default_rng(seed), round(365.25 * years)
+    dates = pd.Series(pd.date_range("1990-01-01", periods=days))
+    season = np.sin(2 * np.pi * (dates.dt.day_of_year.to_numpy() - truth["s0"] + 6) / YEAR)
+    air = (truth["a1"] - 2 + 1.2 * truth["a2"] * season + _persistent(days, 3.8, 2.2, rng)).round(1)
+    river = RiverModel(pd.DataFrame({"date": dates, "value": air}), markov=True, k_varies=True)
+    water = river(truth, rng)["value"].to_numpy() + _persistent(days, truth["sigma"], 20, rng)
+    water = rng.normal(np.maximum(water, 0), 0.05).round(2)
+    water[rng.random(days) < 0.01] = np.nan
     return pd.DataFrame({"date": dates, "water_c": water, "air_c": air})
 
 

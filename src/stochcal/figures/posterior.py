@@ -30,7 +30,8 @@ def shown_of(count: int, total: int, which: str) -> str:
 
 
 def is_logged(evidence: Evidence, name: str) -> bool:
-    return evidence.posterior.space.priors[name].on_log_scale
+    prior = evidence.posterior.space.priors.get(name)
+    return bool(prior and prior.on_log_scale)
 
 
 def truth_of(evidence: Evidence, name: str) -> float | None:

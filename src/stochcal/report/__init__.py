@@ -30,6 +30,7 @@ def report(outcome: Outcome, figures_folder: Path, path: Path, timings: dict[str
     problem, index = outcome.problem, read_index(figures_folder)
     model, found = problem.observation_model(outcome.ensemble.grid), findings(outcome)
     main = next(entry for entry in index if entry["file"] == _MAIN_FIGURE)
+    reported = [*problem.space.names, *(["gain"] if problem.study.markov_river else [])]
     study = {
         "format_version": FORMAT_VERSION,
         "title": problem.study.title or problem.study.name,
@@ -38,7 +39,7 @@ def report(outcome: Outcome, figures_folder: Path, path: Path, timings: dict[str
         **_verdict(found),
         "findings": [asdict(finding) for finding in found],
         "more_runs": more_runs(outcome),
-        "estimates": asdict(estimates(outcome, problem.space.names, "Calibration parameters")),
+        "estimates": asdict(estimates(outcome, reported, "Calibration parameters")),
         "figure": main | {"file": _relative(figures_folder / _MAIN_FIGURE, path.parent)},
         "report": path.name,
         "sections": problem.study.sections,

@@ -52,7 +52,7 @@ def estimates(outcome: Outcome, names: list[str], title: str) -> Table:
             "ESS": f"{min(row['ess_bulk'], row['ess_tail']):,.0f}",
             "R-hat": f"{row['r_hat']:.3f}",
         }
-        if shares.keys() >= set(names):
-            cells["Emulator's share"] = f"{shares[name]:.0%}"
+        if shares.keys() & set(names):
+            cells["Emulator's share"] = f"{shares[name]:.0%}" if name in shares else "–"
         rows.append(cells)
     return Table(title, list(rows[0]), [list(row.values()) for row in rows], numeric=True)

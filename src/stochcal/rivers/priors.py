@@ -1,9 +1,11 @@
 """The river's default priors. They take only their scale from the record, and are wide."""
 
+from math import log
+
 import pandas as pd
 
 from stochcal.rivers.season import YEAR, seasonal_fit
-from stochcal.study.priors import LogUniform, Prior, Uniform
+from stochcal.study.priors import LogNormal, Prior, Uniform
 from stochcal.study.river import RiverSimulator
 
 
@@ -20,7 +22,7 @@ def default_priors(spec: RiverSimulator, water: pd.DataFrame) -> dict[str, Prior
         "a2": Uniform(low=max(amplitude - margin, 0), high=amplitude + margin + hidden),
         "s0": Uniform(low=start - shift, high=start + shift),
         "K": Uniform(low=0, high=1),
-        "sigma": LogUniform(low=spread / 100, high=2 * spread),
+        "sigma": LogNormal(mu=log(spread / 4), sigma=1, low=spread / 200, high=3 * spread),
     }
     if spec.model == "markov":
         priors |= {"A1": Uniform(low=-0.5, high=1.9), "A2": Uniform(low=-0.9, high=0.5)}

@@ -17,7 +17,7 @@ from stochcal.study.base import Section
 from stochcal.study.functions import UserFunction
 from stochcal.study.observation import EVERY_STATE, Discrepancy, Spread, Transform, per_state
 from stochcal.study.priors import Prior
-from stochcal.study.river import RiverSimulator, with_river_defaults
+from stochcal.study.river import LOGGER_ERROR, RiverSimulator, with_river_defaults
 from stochcal.study.simulators import EnsembleSimulator, SimulatorSpec, UserSimulator
 from stochcal.study.tables import Table
 
@@ -143,7 +143,8 @@ class Study(Section):
     @property
     def sections(self) -> list[str]:
         """The analyses that the report holds."""
-        return list(dict.fromkeys(self.analyses))
+        always = {"holdout": self.holdout, "record": isinstance(self.simulator, RiverSimulator)}
+        return list(dict.fromkeys([*(name for name in always if always[name]), *self.analyses]))
 
     @property
     def markov_river(self) -> RiverSimulator | None:
@@ -164,7 +165,8 @@ class Study(Section):
         return self.discrepancy.get(state) or self.discrepancy.get(EVERY_STATE) or Discrepancy()
 
     def error_of(self, state: str) -> Spread:
-        return self.error.get(state) or self.error.get(EVERY_STATE) or Spread()
+        default = LOGGER_ERROR if self.markov_river else Spread()
+        return self.error.get(state) or self.error.get(EVERY_STATE) or default
 
     def transform_of(self, state: str) -> Transform:
         return self.transform.get(state) or self.transform.get(EVERY_STATE) or "none"

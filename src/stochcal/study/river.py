@@ -1,15 +1,27 @@
 """The built-in river simulator's section of a study."""
 
+from math import log
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import model_validator
 
 from stochcal.study.base import Section
-from stochcal.study.observation import Discrepancy
+from stochcal.study.observation import Discrepancy, Spread
+from stochcal.study.priors import LogNormal
 from stochcal.study.tables import Table
 
-_DISCREPANCY = {"correlation": "exponential", "period": 365.25, "seasonal": True}
+# In °C and days. Priors that are flat over decades would let δ pass for a1 or for the Markov noise,
+# which a short record cannot rule out, and whose ridges the chains cross too seldom.
+_DISCREPANCY = {
+    "correlation": "exponential",
+    "sd": LogNormal(mu=log(0.5), sigma=0.7),
+    "length": LogNormal(mu=log(20), sigma=0.7),
+    "period": 365.25,
+    "periodic_sd": LogNormal(mu=log(0.7), sigma=0.6),
+    "seasonal": True,
+}
+LOGGER_ERROR = Spread(sd=LogNormal(mu=log(0.07), sigma=0.7))
 
 
 class RiverSimulator(Section):
@@ -46,7 +58,8 @@ class RiverSimulator(Section):
 
 def with_river_defaults(given: Discrepancy) -> Discrepancy:
     """The Markov model's δ, in whatever the study leaves open."""
-    unset = {key: value for key, value in _DISCREPANCY.items() if key not in given.model_fields_set}
-    if "period" not in unset and given.period is None:
-        unset.pop("seasonal", None)
+    settled = given.model_fields_set | ({"sd"} if given.precision else set())
+    if "period" in settled and given.period is None:
+        settled |= {"seasonal", "periodic_sd"}
+    unset = {key: value for key, value in _DISCREPANCY.items() if key not in settled}
     return given.model_copy(update=unset) if given.additive else given
