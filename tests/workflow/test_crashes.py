@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 from studies import MODEL, Tiny
 
@@ -151,3 +152,21 @@ def test_two_studies_run_at_once_from_one_folder_and_neither_can_be_started_twic
     for file in (tiny.file, first_file):
         tiny.file = file
         assert "Nothing to be done" in tiny.command("run", "--", "simulate").stderr
+
+
+def test_a_job_that_outlives_a_killed_snakemake_is_waited_for_and_its_runs_are_used(tmp_path):
+    tiny = Tiny(tmp_path, design={"settings": 4, "replicates": 1})
+    (tiny.folder / "model.py").write_text(WAITING)
+    processes = [start(tiny, "--", "simulate")]
+    try:
+        wait_for_calls(tiny, 1, *processes)
+        (snakemake,) = psutil.Process(processes[0].pid).children()
+        snakemake.kill()
+        processes[0].wait()
+        processes.append(start(tiny, "--", "simulate"))
+        assert "so far" in processes[1].stdout.readline()
+    finally:
+        (tiny.folder / "go").touch()
+        for process in processes:
+            process.communicate()
+    assert processes[1].returncode == 0 and tiny.calls == 4

@@ -5,8 +5,9 @@ import re
 import shutil
 from collections import Counter
 
+import pandas as pd
 import pytest
-from studies import PRIORS, decay
+from studies import PRIORS, Tiny, decay
 
 from stochcal.api import make_ensemble
 from stochcal.pipeline.launcher import ROOT
@@ -93,6 +94,8 @@ IN_WAVES = {
     "discrepancy": (keys(discrepancy="additive"), BASIS + ANALYSES, 0),
     "transform": (keys(transform="sqrt"), BASIS + ANALYSES, 0),
     "a prior": (keys(parameters=NARROWER), GATHER, 0),
+    "a constraint": (keys(constraint="limit.py:allows"), GATHER, 0),
+    "coordinates": (keys(coordinates=["t"]), GATHER, 0),
     "the data": (lambda tiny: tiny.observe(decay(2.2, 0.3)), GATHER, 0),
     "the data, in disguise": (in_disguise("observed.csv", "1.48", "1.49"), GATHER, 0),
     "timeout": (within("simulator", timeout="1h"), "simulate " + WAVE + GATHER, 0),
@@ -141,6 +144,24 @@ def test_a_program_is_run_again_only_when_it_has_changed(finished, edit, jobs, c
     edit(tiny)
     assert planned(tiny, "emulate") == Counter(jobs.split())
     assert calls_for_the_ensemble(tiny) == calls
+
+
+def test_an_ensembles_tables_are_compared_by_content_and_its_wave_size_refits_nothing(tmp_path):
+    tables = {"design": "design.csv", "outputs": "outputs.csv"}
+    tiny = Tiny(tmp_path, simulator={"ensemble": tables}, design={})
+    design = pd.DataFrame({"level": [1, 1.5, 2.5, 3], "decay rate": [0.2, 0.5, 0.1, 0.4]})
+    outputs = [
+        (run, *point) for run, row in design.iterrows() for point in enumerate(decay(*row), 1)
+    ]
+    design.to_csv(tiny.folder / "design.csv", index_label="run")
+    pd.DataFrame(outputs, columns=["run", "t", "value"]).to_csv(
+        tiny.folder / "outputs.csv", index=False
+    )
+    assert tiny.run("--", "simulate") == ["gather"]
+    tiny.edit(design={"wave_size": 3})
+    assert planned(tiny, "simulate") == Counter()
+    in_disguise("outputs.csv", "0.81", "0.82")(tiny)
+    assert planned(tiny, "simulate") == Counter(["gather"])
 
 
 @pytest.fixture
