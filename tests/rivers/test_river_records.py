@@ -8,7 +8,7 @@ from stochcal import StudyError
 from stochcal.problem import Problem
 from stochcal.rivers.records import daily_means, read_readings
 from stochcal.simulators.river import RiverModel
-from stochcal.study.load import build_study
+from stochcal.study.load import build_study, load_study
 from stochcal.study.tables import Table
 from stochcal.synthetic_river import markov_record
 
@@ -147,6 +147,17 @@ def test_the_runs_key_follows_the_air_and_the_model_but_not_the_water():
     options = [{}, {"floor": False}, {"seasonal_k": False}, {"model": "lecture"}]
     assert len({key(changed("air", 5, 0.05)), *(key(RECORD, **each) for each in options)}) == 5
     assert key(changed("water", 5, 3)) == key(RECORD)
+
+
+def test_a_usgs_columns_name_needs_no_quotes(tmp_path):
+    RECORD.rename(columns={"water": "04_00010_00003"}).to_csv(tmp_path / "river.csv")
+    (tmp_path / "study.yaml").write_text(
+        "simulator: {builtin: river, air: {file: river.csv, value: air}}\n"
+        "observations: {file: river.csv, value: 04_00010_00003}\n"
+        "holdout: 1992-01-01\nseed: 1_000\n"
+    )
+    study = load_study(tmp_path / "study.yaml")
+    assert (len(Problem(study).observations), study.seed) == (730, 1000)
 
 
 def test_r_exports_give_the_record_that_was_joined_from_them(shared):

@@ -44,7 +44,7 @@ class RiverMoments:
             mean, spread = river.unfloored_mean(parameters), river.spread(parameters)
             noise: Term
             if river.markov:
-                amplitude = size * spread
+                amplitude: Floats = size * spread
                 if river.floored:
                     from stochcal.simulators.river_loops import floor_moments
 

@@ -38,7 +38,6 @@ def read_readings(table: Table) -> pd.DataFrame:
 
 def daily_means(table: Table, medium: str, rows: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """`date`, `value` and `sd` in °C, and the number of partly logged days that are left out."""
-    rows = rows.drop_duplicates()
     checks.check_one_station(table, rows)
     extremes = [require_column(c, rows, table.name) for c in (table.maximum, table.minimum) if c]
     for column in extremes or ["value"]:

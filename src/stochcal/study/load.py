@@ -1,6 +1,7 @@
 """Read and validate a study, with one-line errors."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
 
 from stochcal.errors import StudyError
 from stochcal.study.base import Section
@@ -15,11 +17,22 @@ from stochcal.study.model import Study
 from stochcal.study.observation import EVERY_STATE
 
 
+class _Constructor(SafeConstructor):
+    def integer_or_name(self, node: Any) -> Any:
+        """YAML would take a USGS column, such as 04_00010_00003, for a number."""
+        named = re.fullmatch(r"\d+(_\d{5})+", node.value)
+        return node.value if named else self.construct_yaml_int(node)
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.integer_or_name)
+
+
 def load_study(path: Path | str) -> Study:
     """The study in a YAML file, named by the file's stem."""
-    path = Path(path).absolute()
+    path, yaml = Path(path).absolute(), YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
     try:
-        keys = YAML(typ="safe", pure=True).load(path.read_bytes())
+        keys = yaml.load(path.read_bytes())
     except OSError as error:
         raise StudyError(f"{path}: {error.strerror}") from None
     except YAMLError as error:
