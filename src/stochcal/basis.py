@@ -88,7 +88,7 @@ def basis(problem: Problem, ensemble: Ensemble) -> Bases | None:
 
 
 def default_bases(problem: Problem, ensemble: Ensemble) -> Bases:
-    ensemble = problem.prepare(ensemble)
+    ensemble = problem.prepare(ensemble).without_stray_replicates()
     outputs = Outputs.of(ensemble.grid)
     focus = find_focus(ensemble, problem.observation_model(ensemble.grid), outputs)
     origin = ensemble.means[np.argmin(focus.misfit)]

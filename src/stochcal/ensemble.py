@@ -9,6 +9,8 @@ from scipy import sparse
 
 from stochcal.arrays import Flags, Floats, Integers
 
+FEWEST_REPLICATES = 10
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -50,6 +52,13 @@ class Ensemble:
     @cached_property
     def means(self) -> Floats:
         return self.average(self.values)
+
+    def without_stray_replicates(self) -> "Ensemble":
+        """One run per setting, if there are too few more to show the simulator's noise."""
+        if not 0 < len(self.values) - len(self.settings) < FEWEST_REPLICATES:
+            return self
+        settings, first = np.unique(self.setting_of_run, return_index=True)
+        return replace(self, values=self.values[first], setting_of_run=settings)
 
     def select(self, kept: Flags) -> "Ensemble":
         """The ensemble of the flagged settings alone."""

@@ -63,19 +63,27 @@ def simulator_at(
     layout = Layout.of(grid, locate(grid, grid if points is None else points))
     nodes, weights = np.polynomial.hermite_e.hermegauss(9)
     sums = np.zeros((4, len(layout.points), len(theta)))
+    # Squares are taken about a first value, since outputs may be large beside their spread.
+    origin = np.full(sums.shape[1:], np.nan)
     for part in surrogate.at(layout, problem.study)(theta):
         moments = part.moments
         doubt, noise = np.sqrt(moments.doubt_variance(layout)), moments.noise_variance(layout)
         for node, weight in zip(nodes, weights, strict=True):
             mean, variance = _in_user_units(problem, layout, moments.mean + node * doubt, noise)
+            own = origin[:, part.members]
+            origin[:, part.members] = own = np.where(np.isnan(own), mean, own)
+            mean = mean - own
             sums[:, :, part.members] += weight * np.array([1 + 0 * mean, mean, mean**2, variance])
     with np.errstate(invalid="ignore"):
-        mean, square, variance = (sums[1:] / sums[0])[:, np.argsort(layout.points.index)].mT
+        found = np.array([origin, *(sums[1:] / sums[0])])
+    origin, mean, square, variance = found[:, np.argsort(layout.points.index)].mT
     taken = {*grid.columns, "mean", "sd", "replicate_sd"}
     table = parameters[names].rename(columns={name: f"{name} (parameter)" for name in taken})
     table = table.merge(layout.points.sort_index()[grid.columns], how="cross")
     sd = np.sqrt(np.maximum(square - mean**2, 0))
-    return table.assign(mean=mean.ravel(), sd=sd.ravel(), replicate_sd=np.sqrt(variance).ravel())
+    return table.assign(
+        mean=(origin + mean).ravel(), sd=sd.ravel(), replicate_sd=np.sqrt(variance).ravel()
+    )
 
 
 def _in_user_units(

@@ -108,5 +108,13 @@ class Distribution:
             return (self._family.cdf(standard) - self._below) / self.mass
         return 1 - (self._family.survival(standard) - self._above) / self.mass
 
+    def to_normal(self, x: Floats) -> Floats:
+        """The inverse of `from_normal`. A value at or beyond a bound goes to ±7."""
+        below = self.cdf(x)
+        standard = self._standardise(np.clip(x, *self.prior.support))
+        above = (self._family.survival(standard) - self._above) / self.mass
+        tail = np.where(below < 0.5, below, above)
+        return np.where(below < 0.5, 1, -1) * special.ndtri(np.where(tail > 0, tail, 1e-12))
+
     def quantile(self, levels: Floats) -> Floats:
         return self.from_normal(special.ndtri(levels))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from stochcal.arrays import Flags, Floats
 from stochcal.errors import StudyError
@@ -47,8 +46,8 @@ class Space:
         return theta
 
     def to_normal(self, theta: Floats) -> Floats:
-        levels = [prior.cdf(x) for prior, x in zip(self.distributions, theta.T, strict=True)]
-        return special.ndtri(np.clip(np.transpose(levels), 1e-12, 1 - 1e-12))
+        pairs = zip(self.distributions, theta.T, strict=True)
+        return np.column_stack([prior.to_normal(x) for prior, x in pairs])
 
     def from_cube(self, unit: Floats) -> Floats:
         """Spread evenly on the design scale between two bounds, or else by the prior's mass."""

@@ -58,25 +58,29 @@ def make_problem(correlation, place):
 def dense_model(emulator, points, value, correlation):
     """At these points: κ, the simulator's mean, and the covariances of its doubt, noise and δ."""
     located, states = locate(emulator.grid, points), points["state"].to_numpy()
-    to_points, at = located.interpolation.toarray(), located.nearest
+    to_points = located.interpolation.toarray()
     inputs = np.array([[value["size"], value["rate"]]])
     basis, noise = emulator.everywhere.basis, emulator.noise
     scores, variances = emulator.everywhere.weights.predict(inputs)
     stretch, vectors = basis.stretch_at(scores)[0], to_points @ basis.vectors
     mean = to_points @ basis.origin + stretch * (to_points @ basis.centre + vectors @ scores[0])
 
-    def autoregression(sd, lag_one):
-        same = (at // len(TIMES))[:, None] == at // len(TIMES)
-        lag_one = lag_one[(states == "b").astype(int)][:, None]
-        lagged = np.where(lag_one > 0, lag_one ** np.abs(at[:, None] - at), np.eye(len(at)))
-        return same * np.outer(sd, sd) * lagged
+    rows = np.arange(len(emulator.grid))
+    same = (rows // len(TIMES))[:, None] == rows // len(TIMES)
 
-    doubt = vectors * variances @ vectors.T
-    doubt += autoregression(basis.truncation_sd[at], basis.truncation_lag_one)
-    sd = noise.sd(inputs, at)[:, 0]
-    factors = sd[:, None] * noise.correlation.factors[at]
+    def autoregression(sd, lag_one):
+        lag_one = lag_one[(emulator.grid["state"] == "b").to_numpy(int)][:, None]
+        on_grid = same * np.outer(sd, sd) * lag_one ** np.abs(rows[:, None] - rows)
+        # A truncation too small to matter is independent from point to point.
+        harmless = np.diag((to_points @ (sd * (lag_one[:, 0] == 0))) ** 2)
+        return to_points @ (on_grid * (lag_one > 0)) @ to_points.T + harmless
+
+    doubt = vectors * (variances - emulator.everywhere.in_truncation) @ vectors.T
+    doubt += autoregression(basis.truncation_sd, basis.truncation_lag_one)
+    sd = noise.sd(inputs, rows)[:, 0]
+    factors = to_points @ (sd[:, None] * noise.correlation.factors)
     replicate = factors @ factors.T
-    replicate += autoregression(sd * noise.correlation.rest[at], noise.correlation.lag_one)
+    replicate += autoregression(sd * noise.correlation.rest, noise.correlation.lag_one)
 
     def per_point(name):
         return np.array([value[name.format(state)] for state in states])

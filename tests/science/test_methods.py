@@ -73,7 +73,7 @@ def weight_moments(regression, theta):
         variance.extend([total[0, 0] - gain @ total[1:, 0]] * process.targets.shape[1])
     return (
         regression.centre + regression.sd * mean,
-        regression.sd** 2 * regression.inflation * variance,
+        regression.sd**2 * regression.inflation * variance,
     )
 
 
@@ -121,7 +121,11 @@ def dense_without_noise(emulator, point):
         weight_moments(emulator.everywhere.weights, point[:2]),
     )
     stretch, steps = basis.stretch_at(mean[None])[0], np.rint(LAGS * (len(TIME) - 1))
-    covariance = basis.vectors * variance @ basis.vectors.T
+    covariance = (
+        basis.vectors
+        * np.maximum(variance - emulator.everywhere.in_truncation, 0)
+        @ basis.vectors.T
+    )
     covariance += (
         np.outer(basis.truncation_sd, basis.truncation_sd) * basis.truncation_lag_one**steps
     )

@@ -38,3 +38,8 @@ def test_bounds_truncate(keys, exact):
 def test_a_truncation_far_in_a_tail_keeps_its_precision():
     tail = distribution({"prior": "normal", "mean": 0, "sd": 1, "low": 10})
     np.testing.assert_allclose(tail.quantile(LEVELS), stats.truncnorm(10, np.inf).ppf(LEVELS))
+
+
+def test_the_map_to_a_normal_variable_inverts_far_into_both_tails():
+    normal, z = distribution({"prior": "normal", "mean": 2, "sd": 3}), np.array([-20, -1, 0.3, 20])
+    np.testing.assert_allclose(normal.to_normal(normal.from_normal(z)), z)

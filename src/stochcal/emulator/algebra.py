@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import linalg
 
 from stochcal.arrays import Flags, Floats, Integers
+from stochcal.likelihood.interpolated import Interpolated
 from stochcal.likelihood.kernels import kernel
 from stochcal.likelihood.layout import Geometry, grid_series
 from stochcal.likelihood.terms import Process, Term, White
@@ -84,6 +85,10 @@ class Outputs:
         """The sum over each state's outputs, which run along the last axis."""
         return np.add.reduceat(per_output, np.flatnonzero(np.diff(self.state, prepend=-1)), axis=-1)
 
+    def state_mean(self, per_output: Floats) -> Floats:
+        """For each output, the mean over its state's outputs."""
+        return (self.total(per_output) / np.bincount(self.state))[..., self.state]
+
     def lag_one(self, rows: Floats) -> Floats:
         """Each state's correlation between neighbours; tiny where it is negative or in doubt."""
         power = np.einsum("ji,ji->i", rows, rows)
@@ -112,5 +117,24 @@ def autoregression(amplitude: Floats, geometry: Geometry, lag_one: float) -> Ter
     """AR(1) along the grid. Points at one output share its value, unless `lag_one` is zero."""
     if lag_one == 0 or (lag_one < 0.01 and not geometry.along_grid.repeats):
         return White(amplitude)
-    length = np.array([-1 / np.log(lag_one)])
-    return Process(amplitude, geometry.along_grid, kernel("exponential"), length)
+    return Process(amplitude, geometry.along_grid, kernel("exponential"), _length(lag_one))
+
+
+def autoregression_between(
+    upper: Floats, lower: Floats, geometry: Geometry, lag_one: float
+) -> list[Term]:
+    """The same at points off the grid, given the sd at the two outputs around each."""
+    behind, aside = geometry.behind[:, None], geometry.aside[:, None]
+    upper, lower = (1 - behind) * upper, behind * lower
+    if lag_one == 0:
+        return [White(upper + lower)]
+    line, length = geometry.along_grid, _length(lag_one)
+    terms: list[Term] = [
+        Interpolated(np.ones(1), line, kernel("exponential"), length, upper, lower)
+    ]
+    # Other series are not followed, so a point's departure from its own counts as independent.
+    return [*terms, White(np.sqrt(2) * aside * (upper + lower))] if aside.any() else terms
+
+
+def _length(lag_one: float) -> Floats:
+    return np.array([-1 / np.log(lag_one)])

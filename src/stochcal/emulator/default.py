@@ -9,7 +9,7 @@ import pandas as pd
 
 from stochcal.arrays import Flags, Floats, Integers
 from stochcal.basis import Basis
-from stochcal.emulator.algebra import autoregression
+from stochcal.emulator.algebra import autoregression, autoregression_between
 from stochcal.emulator.failures import FailureRegion
 from stochcal.emulator.noise import Noise
 from stochcal.emulator.regression import Regression
@@ -26,6 +26,8 @@ _DISCOUNT_POWER = 6
 class Expert:
     basis: Basis
     weights: Regression
+    in_truncation: Floats
+    """The part of each weight's nugget that the truncation carries already."""
 
     def doubt(self, inputs: Floats) -> Floats:
         scores, variances = self.weights.predict(inputs)
@@ -101,10 +103,14 @@ class _Placed:
         self.origin = (layout.interpolation @ basis.origin)[:, None]
         self.vectors = layout.interpolation @ basis.vectors
         self.columns = np.column_stack([self.vectors, layout.interpolation @ basis.centre])
-        self.truncation_sd = basis.truncation_sd[layout.nearest, None]
+        # Noise lives on the grid, so it is found at the outputs in use and then interpolated.
+        self.on_grid = layout.interpolation.nnz == len(layout.nearest)
+        self.outputs = layout.nearest if self.on_grid else np.unique(layout.interpolation.indices)
+        self.to_points = layout.interpolation[:, self.outputs]
+        self.truncation_sd = basis.truncation_sd[self.outputs, None]
 
     def moments(self, inputs: Floats) -> Moments:
-        basis, nearest = self.expert.basis, self.layout.nearest
+        basis, outputs = self.expert.basis, self.outputs
         scores, variances = self.expert.weights.predict(inputs)
         stretch = basis.stretch_at(scores)
         mean = self.columns @ (np.vstack([scores.T, np.ones(len(scores))]) * stretch)
@@ -112,14 +118,23 @@ class _Placed:
         doubt = self._terms(self.truncation_sd * stretch, basis.truncation_lag_one)
         factors, noise = np.empty((0, *mean.shape)), {}
         if self.noise:
-            sd, correlation = self.noise.sd(inputs, nearest), self.noise.correlation
-            factors = correlation.factors[nearest].T[:, :, None] * sd
-            noise = self._terms(correlation.rest[nearest, None] * sd, correlation.lag_one)
-        return Moments(mean, self.vectors, np.sqrt(variances.T) * stretch, factors, doubt, noise)
+            sd, correlation = self.noise.sd(inputs, outputs), self.noise.correlation
+            factors = correlation.factors[outputs].T[:, :, None] * sd
+            if not self.on_grid:
+                factors = np.reshape([self.to_points @ one for one in factors], (-1, *mean.shape))
+            noise = self._terms(correlation.rest[outputs, None] * sd, correlation.lag_one)
+        sd = np.sqrt(np.maximum(variances - self.expert.in_truncation, 0).T) * stretch
+        return Moments(mean, self.vectors, sd, factors, doubt, noise)
 
-    def _terms(self, sd: Floats, lag_one: Floats) -> dict[str, list[Term]]:
-        return {
-            state: [autoregression(sd[geometry.rows], geometry, lag_one[self.states.index(state)])]
-            for state, geometry in self.layout.states.items()
-            if sd[geometry.rows, 0].any()
-        }
+    def _terms(self, sd: Floats, lag_ones: Floats) -> dict[str, list[Term]]:
+        terms: dict[str, list[Term]] = {}
+        for state, geometry in self.layout.states.items():
+            lag_one = lag_ones[self.states.index(state)]
+            if self.on_grid and sd[geometry.rows, 0].any():
+                terms[state] = [autoregression(sd[geometry.rows], geometry, lag_one)]
+            elif not self.on_grid:
+                row = geometry.along_grid.position
+                upper, lower = sd[np.searchsorted(self.outputs, [row, row - (geometry.behind > 0)])]
+                if upper[:, 0].any() or lower[:, 0].any():
+                    terms[state] = autoregression_between(upper, lower, geometry, lag_one)
+        return terms

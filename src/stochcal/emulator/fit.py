@@ -21,14 +21,20 @@ _INNER_SHARE = 0.9
 
 
 def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases) -> Emulator:
-    ensemble, logged, misfit = problem.prepare(ensemble), problem.space.logged, bases.focus.misfit
+    ensemble, logged, misfit = (
+        problem.prepare(ensemble).without_stray_replicates(),
+        problem.space.logged,
+        bases.focus.misfit,
+    )
     inputs = design_scale(ensemble.settings.to_numpy(float), logged)
     noise = fit_noise(ensemble, inputs, misfit, Outputs.of(ensemble.grid))
     near = np.argsort(misfit)[: max(10, len(misfit) // 4)]
     chosen: dict[bool, Expert] = {}
     best = None
     for basis in bases.candidates:
-        expert = Expert(basis, fit_regression(*_training(basis, ensemble, inputs, noise)))
+        weights = fit_regression(*_training(basis, ensemble, inputs, noise))
+        along = (basis.truncation_sd * basis.weight**2) ** 2 @ basis.vectors**2
+        expert = Expert(basis, weights, np.minimum(along, weights.nuggets))
         score = np.log(_held_out_chi2(expert)[near] + 0.01)
         if best is None or _clearly_lower(score - best):
             best, chosen[basis.kind == "local"] = score, expert

@@ -8,6 +8,7 @@ log sd(θ)² is a level for each state, plus a few shapes along the output where
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from stochcal.arrays import Flags, Floats, Integers
 from stochcal.emulator.algebra import Outputs, principal_directions, smooth_series
@@ -32,6 +33,8 @@ class Correlation:
 @dataclass(frozen=True)
 class Noise:
     typical_sd: Floats
+    ceiling: Floats
+    """Per state: twice the largest sd that any setting has shown."""
     state: Integers
     levels: Regression
     shapes: Floats
@@ -47,7 +50,7 @@ class Noise:
         if self.shape_weights:
             log_shape = self.shapes[outputs] @ self.shape_weights.mean(inputs).T
             sd *= np.exp(np.clip(log_shape / 2, -5, 5))
-        return sd
+        return np.minimum(sd, self.ceiling[self.state[outputs], None], out=sd)
 
 
 def fit_noise(ensemble: Ensemble, inputs: Floats, misfit: Floats, outputs: Outputs) -> Noise | None:
@@ -71,7 +74,7 @@ def fit_noise(ensemble: Ensemble, inputs: Floats, misfit: Floats, outputs: Outpu
     level, pattern = _level_and_pattern(variance, outputs)
     levels = fit_regression(inputs, np.log(level))
     relative = _ratio(variance, level[:, outputs.state] * pattern)
-    shapes, shape_weights, log_shape = _fit_shapes(inputs, relative)
+    shapes, shape_weights, log_shape = _fit_shapes(inputs, relative, outputs)
 
     # Held-out predictions set the overall size, so that their own error is allowed for.
     expected = (level * np.exp(-levels.leave_one_out()[0]))[:, outputs.state] * np.exp(log_shape)
@@ -86,7 +89,16 @@ def fit_noise(ensemble: Ensemble, inputs: Floats, misfit: Floats, outputs: Outpu
     setting, stacked = np.repeat(np.arange(len(rows)), list(map(len, rows))), np.vstack(rows)
     del rows, own, sd, expected, ratios, relative  # Each is as large as a field's replicate means.
     correlation = _fit_correlation(stacked, setting, outputs)
-    return Noise(np.sqrt(pattern), outputs.state, levels, shapes, shape_weights, correlation)
+    largest = pd.Series(variance.max(axis=0)).groupby(outputs.state).max().to_numpy()
+    return Noise(
+        np.sqrt(pattern),
+        2 * np.sqrt(largest),
+        outputs.state,
+        levels,
+        shapes,
+        shape_weights,
+        correlation,
+    )
 
 
 def _deviations(replicates: Floats) -> Floats:
@@ -120,9 +132,13 @@ def _level_and_pattern(variance: Floats, outputs: Outputs) -> tuple[Floats, Floa
     return level, pattern
 
 
-def _fit_shapes(inputs: Floats, relative: Floats) -> tuple[Floats, Regression | None, Floats]:
+def _fit_shapes(
+    inputs: Floats, relative: Floats, outputs: Outputs
+) -> tuple[Floats, Regression | None, Floats]:
     """The shapes whose weights can be predicted, and the log shape at each held-out setting."""
     log_relative = np.log(relative + 0.02)
+    # A state's overall size is its level's to tell, even where all replicates agree.
+    log_relative -= outputs.state_mean(log_relative)
     log_relative -= log_relative.mean(axis=0)
     shapes = principal_directions(log_relative, _MOST_SHAPES)
     scores = log_relative @ shapes
@@ -180,17 +196,18 @@ def _fit_correlation(rows: Floats, setting: Integers, outputs: Outputs) -> Corre
     if held.any():
         training, test = rows[~held], rows[held]
         directions = principal_directions(training, _RANKS[-1])
-        ranks, scores = [rank for rank in _RANKS if rank < directions.shape[1]], []
+        ranks, scores = [r for r in _RANKS if r < directions.shape[1]] + [directions.shape[1]], []
         for rank in ranks:
             scores.append(
                 _log_likelihood(
                     _correlation(training, directions[:, :rank], outputs), test, outputs
                 )
             )
-            if len(scores) > 2 and max(scores[-2:]) < scores[-3]:
+            # The score may rise again at higher ranks, so only large fields stop early.
+            if rows.size > 1e7 and len(scores) > 2 and max(scores[-2:]) < scores[-3]:
                 break
         # A factor must pay for its cost in every evaluation of the posterior.
-        best = ranks[int(np.argmax(np.array(scores) - 0.1 * np.array(ranks[: len(scores)])))]
+        best = ranks[int(np.argmax(np.array(scores) - 0.01 * np.array(ranks[: len(scores)])))]
     directions = principal_directions(rows, best) if best else np.empty((rows.shape[1], 0))
     return _correlation(rows, directions, outputs)
 

@@ -34,7 +34,7 @@ def cross_validate(
     """Leave-one-out for the weights; the basis and hyperparameters stay as fitted."""
     if not isinstance(emulator, Emulator):
         return None
-    ensemble = problem.prepare(ensemble)
+    ensemble = problem.prepare(ensemble).without_stray_replicates()
     varying = np.flatnonzero(np.ptp(ensemble.means, axis=0) > 0)
     outputs = varying[:: max(1, -(-len(varying) // _CHECKED_OUTPUTS))]
     actual = ensemble.means[:, outputs]

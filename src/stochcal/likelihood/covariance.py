@@ -112,23 +112,22 @@ class _StateSpace:
         from stochcal.likelihood import recursions
 
         self.recursions = recursions
-        sizes = [len(process.kernel.stationary) for process in processes]
-        first = np.cumsum([0, *sizes[:-1]])
+        sizes = [len(process.stationary) for process in processes]
         gaps, step = _joint_steps(*(process.line for process in processes))
         transitions = np.zeros((len(gaps[0]), sum(sizes), sum(sizes), shape[1]))
-        amplitudes = np.empty((len(processes), *shape))
-        for index, process in enumerate(processes):
-            own = slice(first[index], first[index] + sizes[index])
-            transitions[:, own, own] = process.transitions(gaps[index], shape[1])
-            amplitudes[index] = process.amplitude
+        stationary, views, start = np.zeros(transitions.shape[1:3]), {}, 0
+        for process, size, own_gaps in zip(processes, sizes, gaps, strict=True):
+            own = slice(start, start + size)
+            transitions[:, own, own] = process.transitions(own_gaps, shape[1])
+            stationary[own, own] = process.stationary
+            views.update(enumerate(process.views, start))
+            start += size
+        first, amplitudes = np.array(list(views)), np.empty((len(views), *shape))
+        for amplitude, view in zip(amplitudes, views.values(), strict=True):
+            amplitude[:] = view
+        white = np.array(np.broadcast_to(variance, shape), order="C")
         gains, self.weights = recursions.factor(
-            transitions,
-            step,
-            amplitudes,
-            np.repeat(np.arange(len(sizes)), sizes),
-            first,
-            np.concatenate([process.kernel.stationary[0] for process in processes]),
-            np.array(np.broadcast_to(variance, shape), order="C"),
+            transitions, step, amplitudes, first, stationary, white
         )
         self.factor = transitions, step, amplitudes, first, gains, self.weights
 

@@ -53,7 +53,11 @@ class Geometry:
     group: Integers
     """The combination of labels."""
     along_grid: Line
-    """Positions in rows of the grid, within each run of its last axis."""
+    """The row of the grid at or just past each point, in the series of its nearest output."""
+    behind: Floats
+    """The weight, within that series, of the row before."""
+    aside: Floats
+    """The weight of the outputs in other series."""
     along_axis: Line
     """The same series, with positions in the units of that axis."""
 
@@ -90,6 +94,7 @@ class Layout:
         names = axes(grid)
         nodes, places = positions(grid, names), positions(located.points, names)
         series, group = grid_series(grid), np.cumsum(_label_changes(grid).astype(int))
+        upper, behind, aside = _neighbours(located, series)
         states, order, start = {}, [], 0
         for state, outputs in grid.groupby("state", sort=False).indices.items():
             own = np.flatnonzero(np.isin(located.nearest, outputs))
@@ -107,7 +112,9 @@ class Layout:
                 local[rank],
                 np.ptp(corners, axis=0),
                 group[nearest],
-                Line(nearest.astype(float), series[nearest]),
+                Line(_ascending(upper[own[rank]].astype(float), series[nearest]), series[nearest]),
+                behind[own[rank]],
+                aside[own[rank]],
                 Line(_ascending(last[rank], series[nearest]), series[nearest]),
             )
             order.append(own[rank])
@@ -115,6 +122,23 @@ class Layout:
         rows = np.concatenate(order)
         points = located.points.reset_index(drop=True).iloc[rows]
         return cls(points, located.interpolation[rows], located.nearest[rows], states)
+
+
+def _neighbours(located: Located, series: Integers) -> tuple[Integers, Floats, Floats]:
+    """`Geometry.along_grid`'s positions, `behind` and `aside`."""
+    weights, nearest = located.interpolation.tocoo(), located.nearest
+    offset = weights.col - nearest[weights.row]
+    own = series[weights.col] == series[nearest][weights.row]
+    before, at, after = (
+        np.bincount(weights.row, weights.data * (own & (offset == step)), len(nearest))
+        for step in (-1, 0, 1)
+    )
+    along = before + at + after
+    return (
+        nearest + (after > 0),
+        np.where(after > 0, at, before) / along,
+        np.where(along < 1 - 1e-9, 1 - along, 0),
+    )
 
 
 def _ascending(position: Floats, series: Integers) -> Floats:

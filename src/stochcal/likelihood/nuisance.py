@@ -48,11 +48,8 @@ class StateNuisances:
 
 def data_scale(values: Floats, sd: Floats) -> float:
     """The sd of a state's observations, or what stands for it where they hardly vary."""
-    return (
-        max(float(np.std(values)), 3 * float(np.nan_to_num(np.median(sd))))
-        or abs(values[0]) / 3
-        or 1.0
-    )
+    spread = float(np.std(values)) if np.ptp(values) > 1e-14 * np.abs(values).max() else 0.0
+    return max(spread, 3 * float(np.nan_to_num(np.median(sd)))) or abs(values[0]) / 3 or 1.0
 
 
 def state_nuisances(

@@ -30,31 +30,29 @@ def factor(
     transitions: Floats,
     step: Integers,
     amplitudes: Floats,
-    owner: Integers,
     first: Integers,
-    cross: Floats,
+    stationary: Floats,
     variance: Floats,
 ) -> tuple[Floats, Floats]:
     """The gains, and one over the sd of each innovation.
 
-    Process p is seen through state `first[p]`, times `amplitudes[p]`. State i belongs to process
-    `owner[i]`, and has covariance `cross[i]` with that first state. `variance` is the white noise.
+    h holds `amplitudes[p]` at each entry `first[p]`. `variance` is that of the white noise.
     """
     count, batch = variance.shape
-    size = len(owner)
+    size = len(stationary)
     gains, weights = np.empty((count, size, batch)), np.empty((count, batch))
     explained, scratch = np.zeros((size, size, batch)), np.empty((size, size, batch))
     for n in range(count):
         _multiply(transitions[step[n]], explained, scratch, True)
         _multiply(transitions[step[n]], scratch, explained, False)
         for i in range(size):
-            process, share = owner[i], cross[i]
             for b in range(batch):
-                gains[n, i, b] = share * amplitudes[process, n, b]
+                gains[n, i, b] = 0
             for p in range(len(first)):
                 seen = first[p]
+                prior = stationary[i, seen]
                 for b in range(batch):
-                    gains[n, i, b] -= explained[i, seen, b] * amplitudes[p, n, b]
+                    gains[n, i, b] += (prior - explained[i, seen, b]) * amplitudes[p, n, b]
         for b in range(batch):
             weights[n, b] = variance[n, b]
         for p in range(len(first)):

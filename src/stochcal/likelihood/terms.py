@@ -64,6 +64,16 @@ class Process(Term):
     length: Floats
     """One length scale, or one for each member of the batch."""
 
+    @property
+    def stationary(self) -> Floats:
+        """The covariance of its state."""
+        return self.kernel.stationary
+
+    @property
+    def views(self) -> list[Floats]:
+        """The term is the sum of these times the leading entries of its state."""
+        return [self.amplitude]
+
     def transitions(self, gaps: Floats, batch: int) -> Floats:
         """Gaps × state × state × batch."""
         distance = gaps[:, None] / (self.length * np.ones(batch))

@@ -18,7 +18,7 @@ from stochcal.errors import StudyError
 from stochcal.grid import axes, labels, positions
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Moments, Part, Parts
-from stochcal.likelihood.terms import Dense, Term, White
+from stochcal.likelihood.terms import Dense, Term
 from stochcal.problem import Problem
 from stochcal.space import design_scale
 from stochcal.study.model import Study
@@ -58,7 +58,7 @@ class KennedyOHagan:
                 nugget = regression.nuggets[0]
                 diagonal = variance.reshape(own.shape[:2]).T - nugget
                 doubt[state] = [Dense(np.ones(1), partial(_covariance, regression, own), diagonal)]
-                noise[state] = [White(np.sqrt([nugget]))]
+                noise[state] = [Dense(np.sqrt([nugget]), partial(_coincide, own[0]), np.ones(1))]
             yield Part(
                 np.arange(len(theta)), replace(Moments.exact(mean), doubt=doubt, noise=noise)
             )
@@ -68,6 +68,11 @@ class KennedyOHagan:
 
 def _covariance(regression: Regression, inputs: Floats, batch: slice, given: Integers) -> Floats:
     return np.array([regression.covariance(points, given) for points in inputs[batch]])
+
+
+def _coincide(inputs: Floats, batch: slice, given: Integers) -> Floats:
+    """The field is one realization, so points at the same place share its noise."""
+    return (inputs[:, None] == inputs[given]).all(axis=2).astype(float)[None]
 
 
 def coordinates(grid: pd.DataFrame, points: pd.DataFrame) -> Floats:

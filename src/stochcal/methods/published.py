@@ -35,15 +35,18 @@ class Published:
     bases: Floats
     """Realizations × outputs × components."""
     weights: Regression
+    offset: Floats
+    """Zero, but for a state whose level would drown its variation."""
 
     def at(self, layout: Layout, study: Study) -> Parts:
         bases = [layout.interpolation @ basis for basis in self.bases]
+        offset = (layout.interpolation @ self.offset)[:, None]
 
         def parts(theta: Floats) -> Iterator[Part]:
             mean, variance = self.weights.predict(design_scale(theta, self.logged))
             members, sd = np.arange(len(theta)), np.sqrt(variance.T)
             for basis in bases:
-                moments = replace(Moments.exact(basis @ mean.T), loadings=basis, sd=sd)
+                moments = replace(Moments.exact(offset + basis @ mean.T), loadings=basis, sd=sd)
                 yield Part(members, moments, -np.log(len(bases)))
 
         return parts
@@ -57,10 +60,11 @@ def fit_published(problem: Problem, ensemble: Ensemble) -> Published:
     )
     weight = find_focus(ensemble, problem.observation_model(ensemble.grid), outputs).weight
     # One scale per state, so that states in other units count alike.
-    scale = np.sqrt(outputs.total(weight**2) / np.bincount(outputs.state))[outputs.state]
-    stacked = (ensemble.values[np.argsort(ensemble.setting_of_run, kind="stable")] * scale).reshape(
-        settings, -1
-    )
+    scale = np.sqrt(outputs.state_mean(weight**2))
+    level, variation = (outputs.state_mean(of(ensemble.means, axis=0)) for of in (np.mean, np.std))
+    offset = np.where(np.abs(level) > 100 * variation, level, 0)
+    by_setting = ensemble.values[np.argsort(ensemble.setting_of_run, kind="stable")]
+    stacked = ((by_setting - offset) * scale).reshape(settings, -1)
     asked = problem.study.components
     directions = principal_directions(stacked, asked or min(MOST_COMPONENTS, settings // 2))
     if asked and asked > directions.shape[1]:
@@ -72,7 +76,7 @@ def fit_published(problem: Problem, ensemble: Ensemble) -> Published:
     count = asked or _cross_validated_count(inputs, scores, (stacked**2).sum(), realizations)
     bases = directions[:, :count].reshape(realizations, -1, count) / scale[:, None]
     weights = fit_regression(inputs, scores[:, :count], centred=False)
-    return Published(ensemble.grid, ensemble.settings, problem.space.logged, bases, weights)
+    return Published(ensemble.grid, ensemble.settings, problem.space.logged, bases, weights, offset)
 
 
 def _with_equal_replicates(ensemble: Ensemble) -> Ensemble:

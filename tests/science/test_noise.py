@@ -1,0 +1,119 @@
+"""Stochastic simulators whose exact posterior is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases import LINE, TIME, assert_moments, fit, line, line_data, line_posterior, line_problem
+
+from stochcal.api import make_ensemble
+from stochcal.calibrate import calibrate
+from stochcal.emulate import emulate
+from stochcal.predict import predict, simulator_at
+
+NAMES = ["intercept", "slope"]
+ONE_SHOT = {"settings": 100, "replicates": 10, "waves": 1}
+WHITE = 0.09 * np.eye(len(TIME))
+
+
+def noisy(covariance):
+    def simulate(parameters, rng):
+        table = line(parameters, rng)
+        return table.assign(value=rng.multivariate_normal(table["value"], covariance))
+
+    return {"python": simulate}
+
+
+def field_at(times, covariance, sd, seed=0):
+    """Observations of one realization, the interpolation to them, and their exact covariance."""
+    rng = np.random.default_rng(seed)
+    to_points = np.transpose([np.interp(times, TIME, column) for column in np.eye(len(TIME))])
+    value = rng.normal(to_points @ rng.multivariate_normal(LINE @ [1.4, -0.6], covariance), sd)
+    total = to_points @ covariance @ to_points.T + sd**2 * np.eye(len(times))
+    mean, spread, _ = line_posterior(value, total, to_points @ LINE)
+    return pd.DataFrame({"time": times, "value": value, "sd": sd}), mean, np.sqrt(np.diag(spread))
+
+
+def assert_close(problem, mean, sd, tolerance, ensemble=None):
+    surrogate = emulate(problem, ensemble or make_ensemble(problem), None)
+    assert_moments(calibrate(problem, surrogate).table()[NAMES], mean, sd, tolerance)
+
+
+@pytest.mark.parametrize(
+    "covariance", [WHITE, 0.1 * np.minimum.outer(TIME, TIME) + WHITE / 100], ids=["white", "walk"]
+)
+def test_precise_observations_between_grid_points_see_the_interpolated_noise(covariance):
+    data, mean, sd = field_at(np.linspace(0, 1, 34), covariance, 0.01)
+    assert_close(
+        line_problem(simulator=noisy(covariance), observations=data, design=ONE_SHOT), mean, sd, 0.3
+    )
+
+
+def test_noise_of_exactly_low_rank_keeps_every_factor():
+    covariance = LINE @ np.diag([0.09, 0.25]) @ LINE.T
+    data, mean, sd = field_at(TIME, covariance, 0.05)
+    assert_close(
+        line_problem(simulator=noisy(covariance), observations=data, design=ONE_SHOT),
+        mean,
+        sd,
+        0.25,
+    )
+
+
+@pytest.mark.parametrize("repeats", [0, 2])
+def test_single_runs_or_a_stray_replicate_give_an_honest_width(repeats):
+    data, _, sd = field_at(TIME, WHITE, 0.05)
+    problem = line_problem(simulator=noisy(WHITE), observations=data, design=ONE_SHOT)
+    ensemble = make_ensemble(problem)
+    kept = np.union1d(np.arange(0, 1000, 10), np.arange(repeats + 1))
+    ensemble = replace(
+        ensemble, values=ensemble.values[kept], setting_of_run=ensemble.setting_of_run[kept]
+    )
+    draws = calibrate(problem, emulate(problem, ensemble, None)).table()
+    np.testing.assert_allclose(draws.std(), sd, rtol=0.2)
+
+
+def test_koh_shares_one_realization_among_repeated_observations():
+    data, _, sd = field_at(np.repeat(TIME, 2), WHITE, 0.05)
+    design = {"settings": 12, "replicates": 1}
+    problem = line_problem(simulator=noisy(WHITE), observations=data, design=design, method="koh")
+    draws = calibrate(problem, surrogate := fit(problem))
+    # Twelve settings leave the emulator some doubt, so the posterior may only be the wider.
+    assert (draws.table().std() / sd).between(0.9, 1.5).all()
+    assert predict(problem, surrogate, draws).query("quantity == 'field'")["sd"].max() < 0.04
+
+
+def test_sparse_counts_do_not_inflate_the_noise():
+    def simulate(parameters, rng):
+        table = line(parameters, rng)
+        return table.assign(value=rng.poisson(np.exp(table["value"] - 5)))
+
+    data, design = line_data().assign(value=1.0), {"settings": 30, "replicates": 3}
+    emulator = fit(
+        line_problem(
+            simulator={"python": simulate}, observations=data, transform="log1p", design=design
+        )
+    )
+    # The log of a Poisson count has an sd of about 0.55 at most.
+    assert emulator.noise.sd(emulator.inputs, slice(None)).max() < 2
+
+
+def test_equal_observations_do_not_collapse_the_default_priors():
+    problem = line_problem(observations=pd.DataFrame({"time": TIME[:3], "value": 0.7}))
+    assert (
+        problem.observation_model(make_ensemble(problem).grid).priors["error_sd_value"].high > 0.1
+    )
+
+
+@pytest.mark.parametrize("method", ["emulator", "published"])
+def test_a_vast_offset_changes_nothing(method):
+    def shifted(table):
+        return table.assign(value=table["value"] + 1e9)
+
+    simulator = {"python": lambda p, rng: shifted(line(p, rng))}
+    problem = line_problem(simulator=simulator, observations=shifted(line_data()), method=method)
+    mean, covariance, _ = line_posterior(line_data()["value"].to_numpy(), 0.04 * np.eye(len(TIME)))
+    assert_close(problem, mean, np.sqrt(np.diag(covariance)), 0.1)
+    at = simulator_at(problem, fit(problem), pd.DataFrame({"intercept": [1.0], "slope": [0.0]}))
+    assert np.abs(at["mean"] - 1e9 - 1).max() < 0.01 and at["sd"].max() < 0.01
