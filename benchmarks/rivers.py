@@ -57,11 +57,14 @@ def held_out(**keys: object) -> pd.DataFrame:
         return pd.read_csv(Path(folder, "study/analyses/holdout/scores.csv"), index_col="period")
 
 
-def lecture_scores(simulator: dict, **keys: object) -> dict[str, float]:
-    """Its predictions are normal, so their CRPS has a closed form."""
-    few = {"settings": 10, "replicates": 1}
+def lecture_scores(simulator: dict, observations: dict, **keys: object) -> dict[str, float]:
+    """With the paper's logger sd. The predictions are normal, so their CRPS has a closed form."""
     result = stochcal.run(
-        simulator=simulator | {"model": "lecture"}, method="direct", design=few, **keys
+        simulator=simulator | {"model": "lecture"},
+        observations=observations | {"sd": 0.2},
+        method="direct",
+        design={"settings": 10, "replicates": 1},
+        **keys,
     )
     predicted = result.predictions.query("quantity == 'observation'")
     days = result.problem.held_out[["date", "value"]].merge(predicted, on="date")
