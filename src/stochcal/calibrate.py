@@ -19,9 +19,10 @@ from stochcal.simulators.river import gain
 _SHARE_DRAWS = 3000
 
 
-def calibrate(problem: Problem, surrogate: Surrogate) -> Draws:
+def calibrate(problem: Problem, surrogate: Surrogate, cores: int = 1) -> Draws:
     """Draws that have converged, or the last ones at the sampler's limit."""
-    posterior, study = Posterior(problem, surrogate), problem.study
+    study = problem.study
+    posterior = Posterior(problem, surrogate, min(cores, study.sampling_threads))
     names = posterior.space.names
 
     def readout(z: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """The posterior of θ and the observation model's parameters, in the space that samplers use."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,9 @@ _CACHED_VALUES = 60_000
 
 
 class Posterior:
-    def __init__(self, problem: Problem, surrogate: Surrogate) -> None:
+    def __init__(self, problem: Problem, surrogate: Surrogate, threads: int = 1) -> None:
+        """`threads` share out the batches, which changes no result."""
+        self._threads = threads
         self.parameters, self._study = problem.space, problem.study
         self.model = problem.observation_model(surrogate.grid)
         self.space = Space(problem.space.priors | self.model.priors)
@@ -41,12 +44,17 @@ class Posterior:
         """For rows of θ followed by the observation model's parameters, in the user's units."""
         total = np.full(len(points), -np.inf)
         allowed = np.flatnonzero(self.parameters.allows(self.split(points)[0]))
-        for start in range(0, len(allowed), self._batch):
+
+        def add_up(start: int) -> None:
             batch = allowed[start : start + self._batch]
             for part in self.parts(self.split(points[batch])[0]):
                 rows = batch[part.members]
                 found = self.model.log_likelihood(part.moments, self.split(points[rows])[1])
                 total[rows] = np.logaddexp(total[rows], found + part.log_weight)
+
+        starts = range(0, len(allowed), self._batch)
+        with ThreadPoolExecutor(self._threads) as pool:
+            list((pool.map if min(self._threads, len(starts)) > 1 else map)(add_up, starts))
         return total
 
     def __call__(self, z: Floats) -> Floats:

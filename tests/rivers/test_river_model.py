@@ -103,6 +103,12 @@ def test_the_markov_likelihood_equals_the_dense_one(case, lags):
     np.testing.assert_allclose(posterior.log_likelihood(points), [expected, -np.inf], rtol=1e-7)
 
 
+def test_threads_change_no_result(case):
+    alone, shared = (Posterior(*case[:2], threads) for threads in (1, 3))
+    z = np.random.default_rng(0).normal(size=(1500, alone.dimension))
+    np.testing.assert_array_equal(shared(z), alone(z))
+
+
 def test_predictions_are_the_dense_conditionals(case):
     (problem, surrogate, seen), p = case, MARKOV_TRUTH | NUISANCES
     draws = Draws(list(p), np.tile(list(p.values()), (1, 2, 1)))

@@ -59,6 +59,7 @@ rule calibrate_study:
         path("logs/calibrate.log"),
     conda:
         ENVIRONMENT
+    threads: requests.sampling_threads
     resources:
         mem_mb=requests.fitting_memory,
         runtime=240,

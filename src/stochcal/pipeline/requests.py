@@ -29,6 +29,9 @@ class Requests:
         """More at each retry, in case that is what the job lacked."""
         return _FITTING_MB * attempt
 
+    def sampling_threads(self, wildcards: Wildcards) -> int:
+        return self.plans[wildcards.study].study.sampling_threads
+
     def analysis_threads(self, wildcards: Wildcards) -> int:
         own = self.plans[wildcards.study].resources.threads
         return max(_ANALYSIS_THREADS, own) if self.cluster else self.workflow.cores

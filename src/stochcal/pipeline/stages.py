@@ -65,7 +65,7 @@ def calibrate(results: Results) -> None:
 
     problem, surrogate, folder = results.problem, results.surrogate, results.folder
     with one_thread():
-        draws = calibrate(problem, surrogate)
+        draws = calibrate(problem, surrogate, results.cores)
         results.write("emulator_share", emulator_share(problem, surrogate, draws))
     # These speak of the last draws, and would outlive them if the new ones do not converge.
     for pattern in ("converged.txt", "predictions.*", "report.html", "verdict.json"):

@@ -152,6 +152,11 @@ class Study(Section):
         return river if isinstance(river, RiverSimulator) and river.model == "markov" else None
 
     @property
+    def sampling_threads(self) -> int:
+        """How many the sampler can use: only the Markov river's time goes to compiled loops."""
+        return 4 if self.markov_river and self.method == "direct" and not self.closed_form else 1
+
+    @property
     def runnable(self) -> bool:
         return not isinstance(self.simulator, EnsembleSimulator)
 
