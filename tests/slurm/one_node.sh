@@ -45,7 +45,7 @@ SelectTypeParameters=CR_CPU_Memory
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 MinJobAge=3600
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=32000
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=12 RealMemory=64000
 PartitionName=main Nodes=localhost Default=YES MaxTime=INFINITE State=UP
 END
 slurmctld
