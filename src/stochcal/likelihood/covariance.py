@@ -115,7 +115,8 @@ class _StateSpace:
         sizes = [len(process.stationary) for process in processes]
         gaps, step = _joint_steps(*(process.line for process in processes))
         transitions = np.zeros((len(gaps[0]), sum(sizes), sum(sizes), shape[1]))
-        stationary, views, start = np.zeros(transitions.shape[1:3]), {}, 0
+        stationary, start = np.zeros(transitions.shape[1:3]), 0
+        views: dict[int, Floats] = {}
         for process, size, own_gaps in zip(processes, sizes, gaps, strict=True):
             own = slice(start, start + size)
             transitions[:, own, own] = process.transitions(own_gaps, shape[1])

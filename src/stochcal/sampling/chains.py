@@ -165,9 +165,7 @@ def sample(
             CHAINS, dimension, view.posterior, moves=move, vectorize=True
         )
         start = rng.choice(population.points[-size:], CHAINS, replace=False)
-        advance = partial(
-            _advance, sampler, start, lambda points, v=view: readout(v.restore(points)[0])
-        )
+        advance = partial(_advance, sampler, start, partial(view.read, readout))
         draws, shortfall = extend_until_converged(advance, ess, most_draws, patience)
         if shortfall < 1 or draws.shape[1] >= most_draws:
             break
@@ -196,6 +194,9 @@ class _View:
     def restore(self, points: Floats) -> tuple[Floats, Floats]:
         points, log_jacobian = self.margins.restore(points)
         return self.shear.restore(points), log_jacobian
+
+    def read(self, readout: Callable[[Floats], Floats], points: Floats) -> Floats:
+        return readout(self.restore(points)[0])
 
     def posterior(self, points: Floats) -> Floats:
         points, log_jacobian = self.restore(points)
