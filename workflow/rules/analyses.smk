@@ -61,7 +61,9 @@ rule page_study:
 rule illustrations:
     """Draw the lecture's illustrations."""
     output:
-        sections=directory(project.results / "analyses"),
+        sections=[
+            project.results / "analyses" / name / "section.json" for name in ("weights", "solver")
+        ],
     log:
         project.results / "illustrations.log",
     localrule: True
@@ -69,6 +71,6 @@ rule illustrations:
         ENVIRONMENT
     params:
         code=project.illustrations(),
-        command=project.script("illustrations"),
+        command=project.script("illustrations", project.results / "analyses"),
     shell:
-        "{params.command} {output.sections:q} 2> {log:q}"
+        "{params.command} 2> {log:q}"

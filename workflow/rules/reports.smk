@@ -64,7 +64,7 @@ rule overview:
     """Write the page that brings the studies together."""
     input:
         reports=project.each("report.html"),
-        illustrations=project.results / "analyses",
+        illustrations=rules.illustrations.output,
     output:
         page=project.results / "report.html",
     log:
