@@ -100,7 +100,7 @@ def plot(table: pd.DataFrame) -> None:
     for axes in (left, right):
         axes.set_xlabel("CPU milliseconds")
         axes.xaxis.set_major_formatter("{x:g}")
-    figure.legend(loc="outside lower center", ncols=4)
+    figure.legend(loc="outside lower center", ncols=2)
     save(figure, "solver_peers")
 
 
