@@ -18,6 +18,9 @@ from stochcal.api import make_ensemble
 from stochcal.draws import Draws
 from stochcal.methods.koh import fit_koh
 from stochcal.predict import predict
+from stochcal.problem import Problem
+from stochcal.study.load import build_study
+from stochcal.synthetic_river import synthetic_record
 
 SHARED_NOISE = np.full((len(TIME), len(TIME)), 0.09)
 
@@ -98,3 +101,18 @@ def test_the_koh_weights_give_the_predicted_field():
     )
     field = found.query("quantity == 'field'")
     np.testing.assert_array_less(np.abs(field["mean"] - mean), 0.1 * field["sd"])
+
+
+def test_the_rivers_exact_posterior_comes_from_its_closed_form():
+    record = synthetic_record()[:330]
+    air = {"frame": record, "value": "air_c"}
+    keys = {
+        "simulator": {"builtin": "river", "model": "lecture", "air": air},
+        "observations": air | {"value": "water_c", "sd": 0.2},
+        "design": {"settings": 40, "replicates": 2, "waves": 1},
+        "discrepancy": "none",
+    }
+    problem = Problem(build_study(keys))
+    table = compare(problem, make_ensemble(problem)).tables["comparison"]
+    assert table.loc["(mean)", "distance, emulator"] < 0.3
+    assert table.loc["a1", "width, deterministic"] < 0.5

@@ -22,7 +22,6 @@ from stochcal.figures.style import (
     panels,
     styled,
 )
-from stochcal.methods.direct import Direct
 from stochcal.parallel import in_parallel
 from stochcal.parameters import SOLVER_PARAMETERS
 from stochcal.problem import Problem
@@ -71,12 +70,8 @@ def compare(problem: Problem, ensemble: Ensemble, cores: int = 1) -> Section:
 def _draws(problem: Problem, ensemble: Ensemble, method: str) -> pd.DataFrame | str:
     """A method's draws, or why it has none."""
     try:
-        if method == "exact":
-            exact = _exact(problem)
-            return converged_draws(
-                exact, Direct(ensemble.grid, ensemble.settings[exact.space.names])
-            )
-        variant = problem.variant(method=method, hyperparameters="fitted")
+        changes = {"method": method, "hyperparameters": "fitted"}
+        variant = _exact(problem) if method == "exact" else problem.variant(**changes)
         return converged_draws(variant, emulate(variant, ensemble, None))
     except StudyError as error:
         return str(error)

@@ -4,6 +4,7 @@ Draw a truth from the priors, make data from it, and calibrate. If the method is
 truth's rank among the draws is uniform.
 """
 
+import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -101,7 +102,9 @@ def synthetic_problems(
         values = dict(zip(nuisances.names, nuisances.draw(1, rng).T, strict=True))
         observed = model.draw(model.layout.interpolation @ output[:, None], values, rng)[:, 0]
         true = run.parameters | {name: float(value[0]) for name, value in values.items()}
-        own = study.model_copy(update={"seed": int(rng.integers(2**40)), "sampler": _SAMPLER})
+        # A design is kept under its seed, so other data must have another.
+        seed = int(hashlib.sha256(observed.tobytes()).hexdigest()[:10], 16)
+        own = study.model_copy(update={"seed": seed, "sampler": _SAMPLER})
         cases.append(problem.lend(Synthetic(own, values=observed, true=true)))
     return cases
 
