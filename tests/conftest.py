@@ -2,6 +2,11 @@ import os
 from pathlib import Path
 
 import pytest
+import scipy.linalg  # noqa: F401
+from threadpoolctl import threadpool_limits
+
+# As in the workflow. SciPy is imported first, since it brings a BLAS of its own.
+threadpool_limits(1)
 
 
 @pytest.fixture(scope="session")
