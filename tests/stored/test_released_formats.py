@@ -1,0 +1,37 @@
+"""What a released version stored must open, whole. These synthetic files are never rewritten."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import stochcal
+from stochcal.api import make_ensemble
+from stochcal.problem import Problem
+from stochcal.study.load import load_study
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return Path(shutil.copytree(Path(__file__).with_name("version_1"), tmp_path / "study"))
+
+
+def test_version_1_runs_and_designs_are_reused_with_no_simulator_call(stored):
+    ensemble = make_ensemble(
+        Problem(load_study(stored / "decay.yaml")), stored / "results/decay/runs"
+    )
+    assert not (stored / "called").exists()
+    assert ensemble.values.shape == (15, 8) and len(ensemble.failures) == 3
+    np.testing.assert_array_equal(
+        ensemble.values, stochcal.load(stored / "results/decay").ensemble.values
+    )
+
+
+def test_version_1_results_load_and_predict(stored):
+    result = stochcal.load(stored / "results/decay")
+    assert result.ensemble.values.sum() == pytest.approx(86.635375)
+    assert result.draws["level"].mean() == pytest.approx(2.058435)
+    at = result.simulator_at({"level": 2, "decay rate": 0.3}, {"t": 1.0})
+    assert at.loc[0, "mean"] == pytest.approx(1.486584, rel=1e-5)
+    assert len(result.predict({"t": 2.5})) == 4

@@ -1,0 +1,1 @@
+{"simulator": {"python": "model.py:simulate"}, "parameters": {"level": {"prior": "uniform", "low": 1, "high": 3}, "decay rate": {"prior": "uniform", "low": 0.1, "high": 0.5}}, "observations": "observed.csv", "design": {"settings": 6, "replicates": 3}, "discrepancy": "none", "sampler": {"ess": 100}}
