@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from cases import assert_moments
+from scipy import special
 
 from stochcal.sampling.chains import sample
 from stochcal.sampling.diagnostics import diagnose
 from stochcal.sampling.mixture import fit_mixture
-from stochcal.sampling.population import log_prior
+from stochcal.sampling.population import from_prior, log_prior, temper
 
 
 def bump(z, centre, sd):
@@ -55,3 +56,18 @@ def test_a_local_step_leaves_the_mixture_invariant():
 
 def test_the_sampler_stops_at_its_limit():
     assert run(log_prior, 2, ess=100_000, most_draws=50).shape == (16, 50, 2)
+
+
+def test_tempering_keeps_up_with_a_scale_that_shrinks_as_the_fit_improves():
+    def density(z):
+        """A thousand residuals of variance 0.04 + σ², with σ = 0.1 and four sharp means."""
+        variance = 0.04 + (0.02 * 150 ** special.ndtr(z[:, 4])) ** 2
+        squares = 0.05 + 20 * ((z[:, :4] - 0.3) ** 2).sum(axis=1)
+        return log_prior(z) - 500 * (squares / variance + np.log(variance))
+
+    rng, nodes = np.random.default_rng(0), np.linspace(-4, 2, 2000)
+    variance = 0.04 + (0.02 * 150 ** special.ndtr(nodes)) ** 2
+    weights = special.softmax(-(nodes**2) / 2 - 25 / variance - 498 * np.log(variance))
+    mean = weights @ nodes
+    population = temper(density, from_prior(density, 5, 800, rng), 1, rng)
+    assert_moments(population.points[:, 4], mean, np.sqrt(weights @ (nodes - mean) ** 2), 0.3)

@@ -33,7 +33,7 @@ from stochcal.transforms import transform_values
 _BINS = 10
 _MOST_PANELS = 24
 # Ranks need few draws, and one awkward truth must not hold up the rest.
-_SAMPLER = Sampler(ess=100, max_draws=200)
+_SAMPLER = Sampler(ess=100, max_draws=2000)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,9 @@ LogDensity = Callable[[Floats], Floats]
 _KEPT_SHARE = 0.4
 _MOST_SWEEPS = 16
 _WINDOWS = 6
+_MOST_CATCH_UPS = 8
+# In standard errors of a mean.
+_DRIFT = 3.5
 
 
 def log_prior(points: Floats) -> Floats:
@@ -85,7 +88,13 @@ def temper(
     """Carry a population up to the given power."""
     while population.power < power:
         population = _reweight(population, power, rng)
-        population = refresh(posterior, population, fit_mixture(population.points, 4, rng), rng)
+        # A population that trails the moving target only narrows, so it must catch up first.
+        for _ in range(_MOST_CATCH_UPS):
+            before = population.points
+            population = refresh(posterior, population, fit_mixture(before, 4, rng), rng)
+            drift = (population.points.mean(axis=0) - before.mean(axis=0)) / before.std(axis=0)
+            if np.abs(drift).max() < _DRIFT / np.sqrt(len(before)):
+                break
     return population
 
 
