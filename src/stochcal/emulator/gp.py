@@ -199,8 +199,10 @@ def negative_log_posterior(
     return value + standard @ standard / 2, gradient + standard / sd
 
 
-def hyperparameter_bounds(dimension: int) -> list[tuple[int, int]]:
-    return [(-3, 5)] * dimension + [(-2, 2)] * dimension + [(-14, 8), (-10, 5), (-22, 3)]
+def _bounds(inputs: Floats) -> list[tuple[float, float]]:
+    """Bends are held so that an outlying input does not swamp the distances between the rest."""
+    bends = 6 / np.maximum(np.abs(inputs).max(axis=0), 3)
+    return [*[(-3, 5)] * len(bends), *zip(-bends, bends, strict=True), (-14, 8), (-10, 5), (-22, 3)]
 
 
 def fit_process(inputs: Floats, targets: Floats, noise: Floats) -> GaussianProcess:
@@ -220,7 +222,7 @@ def fit_process(inputs: Floats, targets: Floats, noise: Floats) -> GaussianProce
         start,
         jac=True,
         method="L-BFGS-B",
-        bounds=hyperparameter_bounds(inputs.shape[1]),
+        bounds=_bounds(inputs),
         options={"ftol": 1e-4, "maxiter": 60},
     )
     return GaussianProcess(Hyperparameters(best.x), inputs, targets, noise)
