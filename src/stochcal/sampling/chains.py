@@ -1,7 +1,7 @@
 """Markov chains on emcee, started from a tempered population and run until they converge."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import emcee
@@ -102,7 +102,7 @@ def _learn(
     if effort > 1:
         # Chains stuck where the mixture was too thin, so those places get their own components.
         thinnest = np.argsort(mixture.log_density(draws) - density)[: min(len(draws) // 12, 3000)]
-        mixture = mixture.blend(fit_mixture(draws[thinnest], 8, rng), 0.15)
+        mixture = replace(mixture.blend(fit_mixture(draws[thinnest], 8, rng), 0.15), cautious=True)
     chosen, fresh = rng.choice(len(draws), 256), mixture.draw(256, rng)
     held = density[chosen] - mixture.log_density(draws[chosen])
     proposed = posterior(fresh) - mixture.log_density(fresh)

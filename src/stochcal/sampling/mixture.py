@@ -27,6 +27,8 @@ class Mixture:
     means: Floats
     factors: Floats
     """The lower Cholesky factor of each component's scale matrix."""
+    cautious: bool = False
+    """Heavier tails and shorter local steps, for a posterior in which chains have stuck."""
 
     @property
     def dimension(self) -> int:
@@ -35,7 +37,7 @@ class Mixture:
     @property
     def degrees_of_freedom(self) -> float:
         # Heavy tails waste most proposals in many dimensions.
-        return 6 + self.dimension
+        return 4 if self.cautious else 6 + self.dimension
 
     @cached_property
     def _whiteners(self) -> Floats:
@@ -105,7 +107,7 @@ class Mixture:
         )
         spread = df * np.where(wide, _WIDE_FACTOR**2, 1) + distances[component, np.arange(count)]
         radius = np.sqrt(spread / rng.chisquare(df + self.dimension, count))
-        length = np.exp(rng.uniform(-2, 0, count))
+        length = np.exp(rng.uniform(-3 if self.cautious else -2, 0, count))
         centres = self.means[component]
         kept = np.sqrt(1 - length**2)[:, None] * (points - centres)
         return centres + kept + self._scatter(component, length * radius, rng)
