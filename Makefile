@@ -14,12 +14,14 @@ env: $(READY)
 test: $(READY)
 	$(RUN) pytest --numprocesses $(CORES)
 
-# The Slurm plugin slows every start where there is no cluster, so it gets an environment of its own.
+# The Slurm plugin slows every start where there is no cluster, so it gets an environment of its
+# own. That lies outside this folder, whose path may have a space, which a cluster's jobs refuse.
 test-slurm:
-	$(PYTHON) -m venv .venv/slurm
-	.venv/slurm/bin/python -m pip install --quiet --disable-pip-version-check \
-		--constraint requirements.txt --editable ".[slurm,cluster]" pytest pytest-xdist
-	tests/slurm/one_node.sh .venv/slurm/bin/python -m pytest tests/slurm tests/workflow/test_profiles.py
+	set -e; env=$$(mktemp -d); trap 'rm -r "$$env"' EXIT; \
+	$(PYTHON) -m venv "$$env"; \
+	"$$env/bin/python" -m pip install --quiet --disable-pip-version-check \
+		--constraint requirements.txt --editable ".[slurm,cluster]" pytest pytest-xdist; \
+	tests/slurm/one_node.sh "$$env/bin/python" -m pytest tests/slurm tests/workflow/test_profiles.py
 
 lint: $(READY)
 	$(RUN) ruff check

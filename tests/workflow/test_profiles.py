@@ -42,3 +42,13 @@ def test_a_cluster_gets_batches_with_their_resources_and_a_killed_job_is_retried
     ]
     assert tiny.calls == 8 + 1
     assert tiny.run("--", "simulate") == []
+
+
+def test_a_python_that_cluster_jobs_cannot_start_is_refused_before_any_job(tmp_path, monkeypatch):
+    pytest.importorskip("snakemake_executor_plugin_cluster_generic", reason="the `cluster` extra")
+    (tmp_path / "my env").symlink_to(sys.prefix)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "my env" / "bin" / "python"))
+    tiny = Tiny(tmp_path)
+    done = tiny.command("run", "--", "--profile=cluster")
+    assert done.returncode == 1 and "path has no space" in done.stderr
+    assert tiny.calls == 0

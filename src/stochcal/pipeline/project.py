@@ -1,6 +1,7 @@
 """What the Snakefile asks: which studies, which files, and each job's command and settings."""
 
 import json
+import re
 import shlex
 import sys
 import uuid
@@ -71,6 +72,12 @@ class Project:
         return project
 
     def _claim(self, record_format: int) -> None:
+        # Snakemake puts this path into a cluster's job script without quotes.
+        if self.requests.cluster and re.search(r"[\s'\"()&;$]", sys.executable):
+            raise StudyError(
+                f"a cluster's jobs cannot start {sys.executable}: install stochcal in an "
+                "environment whose path has no space or shell punctuation"
+            )
         self._locks = [lock(self.results / name) for name in self.plans]
         identity = STATE / "identity"
         with FileLock(STATE / "identity.lock"):
