@@ -41,6 +41,7 @@ include: "workflow/rules/targets.smk"
 
 
 onstart:
+    project.check_python()
     project.show_costs()
 
 

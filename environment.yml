@@ -1,6 +1,6 @@
 # Run `conda env create` in this folder. Snakemake is not on conda-forge, so pip brings the pins.
 name: stochcal
-channels: [conda-forge, nodefaults]
+channels: [conda-forge]
 dependencies:
   - python=3.12
   - make

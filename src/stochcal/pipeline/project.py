@@ -72,12 +72,6 @@ class Project:
         return project
 
     def _claim(self, record_format: int) -> None:
-        # Snakemake puts this path into a cluster's job script without quotes.
-        if self.requests.cluster and re.search(r"[\s'\"()&;$]", sys.executable):
-            raise StudyError(
-                f"a cluster's jobs cannot start {sys.executable}: install stochcal in an "
-                "environment whose path has no space or shell punctuation"
-            )
         self._locks = [lock(self.results / name) for name in self.plans]
         identity = STATE / "identity"
         with FileLock(STATE / "identity.lock"):
@@ -104,6 +98,14 @@ class Project:
 
     def _errors(self, plan: Plan) -> list[Path]:
         return sorted((self.results / plan.study.name / "logs").glob("*.error"))
+
+    def check_python(self) -> None:
+        """Snakemake puts this path into a cluster's job script without quotes."""
+        if self.requests.cluster and re.search(r"[\s'\"()&;$]", sys.executable):
+            sys.exit(
+                f"error: a cluster's jobs cannot start {sys.executable}: install stochcal in an "
+                "environment whose path has no space or shell punctuation"
+            )
 
     def show_costs(self) -> None:
         """Before any job starts, and here, since a cluster's job has no console."""
