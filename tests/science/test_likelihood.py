@@ -9,6 +9,8 @@ from cases import assert_moments, fit
 from scipy import stats
 
 from stochcal.draws import Draws
+from stochcal.emulator.correlation import Powers
+from stochcal.emulator.regression import fit_regression
 from stochcal.grid import locate
 from stochcal.likelihood.covariance import factorise
 from stochcal.likelihood.discrepancy import Field
@@ -73,14 +75,15 @@ def dense_model(emulator, points, value, correlation):
         on_grid = same * np.outer(sd, sd) * lag_one ** np.abs(rows[:, None] - rows)
         # A truncation too small to matter is independent from point to point.
         harmless = np.diag((to_points @ (sd * (lag_one[:, 0] == 0))) ** 2)
-        return to_points @ (on_grid * (lag_one > 0)) @ to_points.T + harmless
+        return to_points @ (on_grid * (lag_one != 0)) @ to_points.T + harmless
 
     doubt = vectors * (variances - emulator.everywhere.in_truncation) @ vectors.T
     doubt += autoregression(basis.truncation_sd, basis.truncation_lag_one)
     sd = noise.sd(inputs, rows)[:, 0]
-    factors = to_points @ (sd[:, None] * noise.correlation.factors)
+    factor_sizes, rest_sizes, lag_one = (x[:, 0] for x in noise.correlation.at(inputs))
+    factors = to_points @ (sd[:, None] * noise.correlation.factors * factor_sizes)
     replicate = factors @ factors.T
-    replicate += autoregression(sd * noise.correlation.rest, noise.correlation.lag_one)
+    replicate += autoregression(sd * noise.correlation.rest * rest_sizes[noise.state], lag_one)
 
     def per_point(name):
         return np.array([value[name.format(state)] for state in states])
@@ -100,15 +103,26 @@ def error_variance(data, value):
     return np.diag(data["sd"].fillna(value["error_sd_b"]) ** 2)
 
 
+def with_changing_correlation(emulator):
+    """The first factor grows with θ, and the first state's lag-one correlation changes sign."""
+    correlation, inputs = emulator.noise.correlation, emulator.inputs
+    rank, logs = correlation.factors.shape[1], np.column_stack([inputs[:, 0], 3 - 3 * inputs[:, 0]])
+    typical = np.append(np.ones(rank), [0.5, 0.8, 0.5, 0.2])
+    powers = Powers(typical, np.array([0, rank]), fit_regression(inputs, logs), 0, (-9, 9))
+    noise = replace(emulator.noise, correlation=replace(correlation, powers=powers))
+    return replace(emulator, noise=noise)
+
+
 CASES = [(name, ["north", "south"]) for name in CORRELATIONS] + [("matern32", [0.0, 2.0])]
 
 
 @pytest.fixture(scope="module", params=CASES, ids=str)
 def case(request):
     problem = make_problem(*request.param)
-    emulator = replace(fit(problem), local=None)
+    emulator = with_changing_correlation(replace(fit(problem), local=None))
     posterior = Posterior(problem, emulator)
     z = 0.5 * np.random.default_rng(1).normal(size=(5, posterior.dimension))
+    z[:, 0] = np.linspace(-1, 1, 5)
     return (
         problem,
         emulator,
@@ -128,7 +142,8 @@ def test_the_case_has_every_kind_of_variance(case):
     emulator = case[1]
     assert emulator.everywhere.basis.truncation_sd.any()
     assert emulator.noise.correlation.factors.size and emulator.noise.shapes.size
-    assert emulator.noise.correlation.lag_one.min() > 0.1
+    lag_one = emulator.noise.correlation.at(case[2][["size", "rate"]].to_numpy())[2]
+    assert lag_one[0].min() < -0.1 and lag_one[0].max() > 0.1
 
 
 def test_the_log_likelihood_equals_the_dense_one(case):

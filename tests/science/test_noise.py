@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import LINE, TIME, assert_moments, fit, line, line_data, line_posterior, line_problem
+from scipy import linalg, special, stats
 
 from stochcal.api import make_ensemble
 from stochcal.calibrate import calibrate
@@ -59,6 +60,42 @@ def test_noise_of_exactly_low_rank_keeps_every_factor():
         sd,
         0.25,
     )
+
+
+@pytest.mark.parametrize("truth", [-0.6, 0.15, 0.8])
+def test_a_parameter_that_only_sets_the_autocorrelation_is_found(truth):
+    time = np.linspace(0, 1, 100)
+
+    def covariance(memory):
+        return 0.25 * linalg.toeplitz(memory ** np.arange(len(time)))
+
+    def simulate(parameters, rng):
+        noise = np.linalg.cholesky(covariance(parameters["memory"])) @ rng.normal(size=len(time))
+        return pd.DataFrame({"time": time, "value": parameters["slope"] * time + noise})
+
+    rng = np.random.default_rng(1)
+    data = simulate({"slope": 1, "memory": truth}, rng).assign(sd=0.05)
+    data["value"] += rng.normal(0, data["sd"])
+    slopes, memories = np.linspace(0, 2, 101), np.linspace(-0.9, 0.9, 91)
+    residuals, error = data["value"].to_numpy() - slopes[:, None] * time, 0.05**2 * np.eye(100)
+    weights = special.softmax(
+        [stats.multivariate_normal(cov=covariance(m) + error).logpdf(residuals) for m in memories]
+    ).ravel()
+    nodes = np.reshape(np.meshgrid(slopes, memories), (2, -1))
+    mean, sd = nodes @ weights, np.sqrt(np.cov(nodes, aweights=weights, ddof=0).diagonal())
+
+    problem = line_problem(
+        simulator={"python": simulate},
+        observations=data,
+        parameters={"slope": {"low": 0, "high": 2}, "memory": {"low": -0.9, "high": 0.9}},
+        design=ONE_SHOT | {"replicates": 5},
+    )
+    assert_moments(calibrate(problem, fit(problem)).table(), mean, sd, 0.3)
+
+
+def test_noise_whose_correlation_is_the_same_everywhere_is_given_one():
+    problem = line_problem(simulator=noisy(WHITE), design=ONE_SHOT)
+    assert fit(problem).noise.correlation.powers is None
 
 
 @pytest.mark.parametrize("repeats", [0, 2])

@@ -1,4 +1,4 @@
-"""Principal directions, their cross-validation, and first-order autoregression along the grid."""
+"""Principal directions and their cross-validation, and sums along the grid."""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,16 @@ import pandas as pd
 from scipy import linalg
 
 from stochcal.arrays import Flags, Floats, Integers
-from stochcal.likelihood.interpolated import Interpolated
-from stochcal.likelihood.kernels import kernel
-from stochcal.likelihood.layout import Geometry, grid_series
-from stochcal.likelihood.terms import Process, Term, White
+from stochcal.likelihood.layout import grid_series
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """Zero where the bottom is."""
+    return top / np.where(bottom > 0, bottom, np.inf)
+
+
+def mean_square(rows: Floats) -> Floats:
+    return np.einsum("ji,ji->i", rows, rows) / len(rows)
 
 
 def principal_directions(rows: Floats, most: int) -> Floats:
@@ -111,30 +117,3 @@ def smooth_series(columns: Floats, follows: Flags, stiffness: float) -> Floats:
         for j in range(i + 1):
             bands[i - j, j : j + len(penalty)] += steps[i] * steps[j] * penalty
     return linalg.solveh_banded(bands, columns, lower=True) if len(penalty) else columns
-
-
-def autoregression(amplitude: Floats, geometry: Geometry, lag_one: float) -> Term:
-    """AR(1) along the grid. Points at one output share its value, unless `lag_one` is zero."""
-    if lag_one == 0 or (lag_one < 0.01 and not geometry.along_grid.repeats):
-        return White(amplitude)
-    return Process(amplitude, geometry.along_grid, kernel("exponential"), _length(lag_one))
-
-
-def autoregression_between(
-    upper: Floats, lower: Floats, geometry: Geometry, lag_one: float
-) -> list[Term]:
-    """The same at points off the grid, given the sd at the two outputs around each."""
-    behind, aside = geometry.behind[:, None], geometry.aside[:, None]
-    upper, lower = (1 - behind) * upper, behind * lower
-    if lag_one == 0:
-        return [White(upper + lower)]
-    line, length = geometry.along_grid, _length(lag_one)
-    terms: list[Term] = [
-        Interpolated(np.ones(1), line, kernel("exponential"), length, upper, lower)
-    ]
-    # Other series are not followed, so a point's departure from its own counts as independent.
-    return [*terms, White(np.sqrt(2) * aside * (upper + lower))] if aside.any() else terms
-
-
-def _length(lag_one: float) -> Floats:
-    return np.array([-1 / np.log(lag_one)])

@@ -9,10 +9,10 @@ import pandas as pd
 
 from stochcal.arrays import Flags, Floats, Integers
 from stochcal.basis import Basis
-from stochcal.emulator.algebra import autoregression, autoregression_between
 from stochcal.emulator.failures import FailureRegion
 from stochcal.emulator.noise import Noise
 from stochcal.emulator.regression import Regression
+from stochcal.likelihood.autoregression import autoregression, autoregression_between
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Moments, Part, Parts
 from stochcal.likelihood.terms import Term
@@ -115,14 +115,16 @@ class _Placed:
         stretch = basis.stretch_at(scores)
         mean = self.columns @ (np.vstack([scores.T, np.ones(len(scores))]) * stretch)
         mean += self.origin
-        doubt = self._terms(self.truncation_sd * stretch, basis.truncation_lag_one)
+        doubt = self._terms(self.truncation_sd * stretch, basis.truncation_lag_one[:, None])
         factors, noise = np.empty((0, *mean.shape)), {}
         if self.noise:
             sd, correlation = self.noise.sd(inputs, outputs), self.noise.correlation
-            factors = correlation.factors[outputs].T[:, :, None] * sd
+            factor_sizes, rest_sizes, lag_ones = correlation.at(inputs)
+            factors = correlation.factors[outputs].T[:, :, None] * factor_sizes[:, None] * sd
             if not self.on_grid:
                 factors = np.reshape([self.to_points @ one for one in factors], (-1, *mean.shape))
-            noise = self._terms(correlation.rest[outputs, None] * sd, correlation.lag_one)
+            rest = correlation.rest[outputs, None] * rest_sizes[self.noise.state[outputs]]
+            noise = self._terms(rest * sd, lag_ones)
         sd = np.sqrt(np.maximum(variances - self.expert.in_truncation, 0).T) * stretch
         return Moments(mean, self.vectors, sd, factors, doubt, noise)
 

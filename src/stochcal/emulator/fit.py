@@ -27,7 +27,7 @@ def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases) -> Emul
         bases.focus.misfit,
     )
     inputs = design_scale(ensemble.settings.to_numpy(float), logged)
-    noise = fit_noise(ensemble, inputs, misfit, Outputs.of(ensemble.grid))
+    noise = fit_noise(ensemble, inputs, bases.focus, Outputs.of(ensemble.grid))
     near = np.argsort(misfit)[: max(10, len(misfit) // 4)]
     chosen: dict[bool, Expert] = {}
     best = None

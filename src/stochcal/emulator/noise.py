@@ -1,33 +1,27 @@
 """The simulator's own randomness, as replicates show it.
 
-    χ(θ) − E χ(θ) = sd(θ) ∘ (factors z + rest ∘ AR(1))
+    χ(θ) − E χ(θ) = sd(θ) ∘ standardised noise
 
 log sd(θ)² is a level for each state, plus a few shapes along the output where they can be learnt.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from stochcal.arrays import Flags, Floats, Integers
-from stochcal.emulator.algebra import Outputs, principal_directions, smooth_series
+from stochcal.emulator.algebra import Outputs, principal_directions, ratio, smooth_series
+from stochcal.emulator.correlation import Correlation, fit_correlation
+from stochcal.emulator.focus import Focus
 from stochcal.emulator.regression import Regression, fit_regression
 from stochcal.ensemble import Ensemble
 
 _MOST_SHAPES = 6
-_RANKS = (0, 1, 2, 3, 5, 8, 12)
 _STIFFNESSES = (0, *10.0 ** np.arange(-1, 11))
 _FEWEST_NEAR_RUNS = 150
-
-
-@dataclass(frozen=True)
-class Correlation:
-    factors: Floats
-    """Outputs × factors."""
-    rest: Floats
-    lag_one: Floats
-    """Per state."""
+# Noise that adds less than this to χ² is given one correlation for every θ.
+_SLIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,7 @@ class Noise:
         return np.minimum(sd, self.ceiling[self.state[outputs], None], out=sd)
 
 
-def fit_noise(ensemble: Ensemble, inputs: Floats, misfit: Floats, outputs: Outputs) -> Noise | None:
+def fit_noise(ensemble: Ensemble, inputs: Floats, focus: Focus, outputs: Outputs) -> Noise | None:
     """None if replicates never differ."""
     repeated = ensemble.replicates > 1
     if not repeated.any():
@@ -64,7 +58,7 @@ def fit_noise(ensemble: Ensemble, inputs: Floats, misfit: Floats, outputs: Outpu
     runs_of, inputs, misfit = (
         [runs for runs in runs_of if len(runs) > 1],
         inputs[repeated],
-        misfit[repeated],
+        focus.misfit[repeated],
     )
     variance = np.array(
         [(_deviations(ensemble.values[runs]) ** 2).mean(axis=0) for runs in runs_of]
@@ -73,22 +67,26 @@ def fit_noise(ensemble: Ensemble, inputs: Floats, misfit: Floats, outputs: Outpu
         return None
     level, pattern = _level_and_pattern(variance, outputs)
     levels = fit_regression(inputs, np.log(level))
-    relative = _ratio(variance, level[:, outputs.state] * pattern)
+    relative = ratio(variance, level[:, outputs.state] * pattern)
     shapes, shape_weights, log_shape = _fit_shapes(inputs, relative, outputs)
 
     # Held-out predictions set the overall size, so that their own error is allowed for.
-    expected = (level * np.exp(-levels.leave_one_out()[0]))[:, outputs.state] * np.exp(log_shape)
+    expected = np.exp(levels.held_out())[:, outputs.state] * np.exp(log_shape)
     near = _nearest(misfit, ensemble.replicates[repeated])
-    ratios = np.minimum(_ratio(variance, expected), 50 * pattern)
+    ratios = np.minimum(ratio(variance, expected), 50 * pattern)
     pattern = _smoothed(ratios[near], pattern, outputs)
     # A setting's own level is used only where the prediction is far off: it would hide the very
     # excursions that show the correlation.
     own = level[:, outputs.state] * np.exp(log_shape)
     sd = np.sqrt(np.clip(expected, own / 3, own * 3))
-    rows = [_ratio(_deviations(ensemble.values[runs_of[j]]), sd[j]) for j in np.flatnonzero(near)]
-    setting, stacked = np.repeat(np.arange(len(rows)), list(map(len, rows))), np.vstack(rows)
-    del rows, own, sd, expected, ratios, relative  # Each is as large as a field's replicate means.
-    correlation = _fit_correlation(stacked, setting, outputs)
+    del own, expected, ratios, relative  # Each is as large as a field's replicate means.
+    matters = np.median(variance[near] @ focus.weight**2) > _SLIGHT
+    correlation = fit_correlation(
+        lambda setting: ratio(_deviations(ensemble.values[runs_of[setting]]), sd[setting]),
+        near,
+        outputs,
+        inputs if matters else None,
+    )
     largest = pd.Series(variance.max(axis=0)).groupby(outputs.state).max().to_numpy()
     return Noise(
         np.sqrt(pattern),
@@ -110,21 +108,12 @@ def _deviations(replicates: Floats) -> Floats:
     )
 
 
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    """Zero where the bottom is."""
-    return top / np.where(bottom > 0, bottom, np.inf)
-
-
-def _mean_square(rows: Floats) -> Floats:
-    return np.einsum("ji,ji->i", rows, rows) / len(rows)
-
-
 def _level_and_pattern(variance: Floats, outputs: Outputs) -> tuple[Floats, Floats]:
     """The best product of a level per setting and state and a pattern over the outputs."""
     pattern = (variance > 0).any(axis=0).astype(float)
     random_outputs = outputs.total(pattern)
     for _ in range(3):
-        level = _ratio(outputs.total(_ratio(variance, pattern)), random_outputs)
+        level = ratio(outputs.total(ratio(variance, pattern)), random_outputs)
         for column in level.T:
             floor = np.quantile(column[column > 0], 0.05) / 10 if column.any() else 1
             np.maximum(column, floor, out=column)
@@ -151,8 +140,7 @@ def _fit_shapes(
     if not count:
         return shapes[:, :0], None, np.zeros((1, 1))
     weights = fit_regression(inputs, scores[:, :count])
-    held_out = scores[:, :count] - weights.leave_one_out()[0]
-    return shapes[:, :count], weights, np.clip(held_out @ shapes[:, :count].T, -10, 10)
+    return shapes[:, :count], weights, np.clip(weights.held_out() @ shapes[:, :count].T, -10, 10)
 
 
 def _nearest(misfit: Floats, replicates: Integers) -> Flags:
@@ -184,60 +172,5 @@ def _smoothed(ratios: Floats, pattern: Floats, outputs: Outputs) -> Floats:
             np.minimum(total, lowest),
         )
     # Smoothing logs lowers the mean, which is put back.
-    size = _ratio(outputs.total(np.exp(whole - best) * random), outputs.total(random.astype(float)))
+    size = ratio(outputs.total(np.exp(whole - best) * random), outputs.total(random.astype(float)))
     return random * np.exp(best) * size[outputs.state]
-
-
-def _fit_correlation(rows: Floats, setting: Integers, outputs: Outputs) -> Correlation:
-    """The number of factors under which held-out settings' deviations are most likely."""
-    rows *= _ratio(np.ones(1), np.sqrt(_mean_square(rows)))
-    held = setting % 3 == 2
-    best = 0
-    if held.any():
-        training, test = rows[~held], rows[held]
-        directions = principal_directions(training, _RANKS[-1])
-        ranks, scores = [r for r in _RANKS if r < directions.shape[1]] + [directions.shape[1]], []
-        for rank in ranks:
-            scores.append(
-                _log_likelihood(
-                    _correlation(training, directions[:, :rank], outputs), test, outputs
-                )
-            )
-            # The score may rise again at higher ranks, so only large fields stop early.
-            if rows.size > 1e7 and len(scores) > 2 and max(scores[-2:]) < scores[-3]:
-                break
-        # A factor must pay for its cost in every evaluation of the posterior.
-        best = ranks[int(np.argmax(np.array(scores) - 0.01 * np.array(ranks[: len(scores)])))]
-    directions = principal_directions(rows, best) if best else np.empty((rows.shape[1], 0))
-    return _correlation(rows, directions, outputs)
-
-
-def _correlation(rows: Floats, directions: Floats, outputs: Outputs) -> Correlation:
-    scores = rows @ directions
-    residual = scores @ directions.T
-    residual -= rows
-    rank, count = directions.shape[1], len(rows)
-    # A fit leaves less behind in the rows that it was fitted to than in new ones.
-    rest = np.sqrt(_mean_square(residual) * (count + rank) / max(count - rank, 1))
-    correlation = Correlation(
-        directions * np.sqrt((scores**2).mean(axis=0)), rest, outputs.lag_one(residual)
-    )
-    return correlation if rank else replace(correlation, rest=np.ones(len(rest)))
-
-
-def _log_likelihood(correlation: Correlation, rows: Floats, outputs: Outputs) -> float:
-    """The mean over rows, up to a constant."""
-    random = rows.any(axis=0)
-    rest = np.maximum(correlation.rest, 1e-4)
-    lag_one = np.where(outputs.follows & np.roll(random, 1), correlation.lag_one[outputs.state], 0)
-    innovation = np.sqrt(1 - lag_one**2)
-
-    def whiten(vectors: Floats) -> Floats:
-        scaled = vectors / rest
-        return ((scaled - lag_one * np.roll(scaled, 1, axis=1)) / innovation)[:, random]
-
-    white, factors = whiten(rows), whiten(correlation.factors.T)
-    root = np.linalg.cholesky(np.eye(len(factors)) + factors @ factors.T)
-    explained = np.linalg.solve(root, factors @ white.T)
-    log_det = np.log(rest * innovation)[random].sum() + np.log(root.diagonal()).sum()
-    return ((explained**2).sum() - (white**2).sum()) / (2 * len(rows)) - log_det

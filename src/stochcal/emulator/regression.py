@@ -69,6 +69,11 @@ class Regression:
         error, variance = _side_by_side([process.leave_one_out() for process in self.processes])
         return error * self.sd, variance * (self.inflation * self.sd**2)
 
+    def held_out(self) -> Floats:
+        """Each setting's targets, as told from the others."""
+        targets = np.hstack([process.targets for process in self.processes])
+        return self.centre + targets * self.sd - self.leave_one_out()[0]
+
 
 def _side_by_side(groups: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
     columns, variances = zip(*groups, strict=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stochcal.arrays import Floats
-from stochcal.emulator.algebra import autoregression
+from stochcal.likelihood.autoregression import autoregression
 from stochcal.likelihood.cycle import Cycle
 from stochcal.likelihood.layout import Layout, Line
 from stochcal.likelihood.moments import Moments, Part, Parts
@@ -52,7 +52,7 @@ class RiverMoments:
                     amplitude = amplitude if seasonal else floored[layout.nearest]
                 noise = SecondOrder.of(amplitude, days, parameters["A1"], parameters["A2"])
             else:
-                noise = autoregression(spread[None], geometry, 1e-9)
+                noise = autoregression(spread[None], geometry, np.array([1e-9]))
             moments = Moments.exact(layout.interpolation @ mean)
             yield Part(members, replace(moments, noise={state: [noise]}))
 
