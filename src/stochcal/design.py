@@ -15,8 +15,9 @@ from stochcal.emulator.regression import Scaling
 from stochcal.ensemble import Ensemble
 from stochcal.posterior import Posterior
 from stochcal.problem import FEWEST_SETTINGS, Problem
+from stochcal.sampling.landmarks import visit_landmarks
 from stochcal.sampling.mixture import fit_mixture
-from stochcal.sampling.population import flatten, from_prior, refresh, temper, visit_landmarks
+from stochcal.sampling.population import flatten, from_prior, refresh, temper
 from stochcal.space import Space, design_scale
 
 _EXPLORING_SHARE = 0.2

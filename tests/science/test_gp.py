@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 from stochcal.emulator.gp import fit_process, hyperprior, negative_log_posterior
+from stochcal.emulator.regression import fit_regression
 
 
 @pytest.fixture(scope="module")
@@ -60,3 +61,28 @@ def test_leaving_one_out_equals_predicting_it_from_the_rest(process):
     errors, variances = process.leave_one_out()
     np.testing.assert_allclose(errors[0], process.targets[0] - mean[0], atol=1e-8)
     assert variances[0] == pytest.approx(variance[0] + process.noise[0])
+
+
+def test_a_sketch_of_many_settings_keeps_the_mean_and_follows_the_variance():
+    rng = np.random.default_rng(0)
+    inputs, new = rng.random((700, 8)), rng.random((1000, 8))
+
+    def output(x):
+        return np.sin(4 * x[:, :1] * x[:, 1:2] + 2 * x.sum(axis=1, keepdims=True))
+
+    exact = fit_regression(inputs, output(inputs))
+    sketched = exact.sketched()
+    assert len(sketched.sketches[0].few.inputs) <= 256
+    (mean, variance), (same, rough) = exact.predict(new), sketched.predict(new)
+    np.testing.assert_allclose(same, mean, atol=1e-6)
+    assert abs(np.log(rough / variance).mean()) < 0.1 and np.log(rough / variance).std() < 0.35
+    assert 0.92 < np.mean(np.abs(output(new) - mean) < 1.96 * np.sqrt(rough)) < 0.99
+
+
+def test_a_sketch_keeps_the_variance_low_where_settings_cluster():
+    rng = np.random.default_rng(0)
+    inputs = np.vstack([rng.random((300, 4)), rng.normal(0.3, 0.04, (300, 4))])
+    exact = fit_regression(inputs, np.sin(6 * inputs[:, :1] * inputs[:, 1:2] + 5 * inputs[:, 2:]))
+    near = rng.normal(0.3, 0.04, (200, 4))
+    ratio = exact.sketched().predict(near)[1] / exact.predict(near)[1]
+    assert 0.7 < np.median(ratio) < 1.4

@@ -3,9 +3,12 @@ import pytest
 from cases import assert_moments
 from scipy import special
 
+from stochcal.sampling import chains
 from stochcal.sampling.chains import sample
 from stochcal.sampling.diagnostics import diagnose
+from stochcal.sampling.landmarks import visit_landmarks
 from stochcal.sampling.mixture import fit_mixture
+from stochcal.sampling.pool import Pool
 from stochcal.sampling.population import from_prior, log_prior, temper
 
 
@@ -71,3 +74,44 @@ def test_tempering_keeps_up_with_a_scale_that_shrinks_as_the_fit_improves():
     mean = weights @ nodes
     population = temper(density, from_prior(density, 5, 800, rng), 1, rng)
     assert_moments(population.points[:, 4], mean, np.sqrt(weights @ (nodes - mean) ** 2), 0.3)
+
+
+def test_proposals_from_several_mixtures_are_weighed_by_their_average():
+    rng = np.random.default_rng(0)
+    guard, *fitted = (fit_mixture(rng.normal(mean, 1, (200, 3)), 2, rng) for mean in (0, -1, 2))
+    first, second = (
+        Pool.drawn(log_prior, mixture, guard, count, rng)
+        for mixture, count in zip(fitted, (30_000, 10_000), strict=True)
+    )
+    pool = first.join(second)
+    np.testing.assert_allclose(pool.log_mixture, pool.mixture.log_density(pool.points))
+    assert np.exp(pool.log_weights).mean() == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_thin_arm_along_one_coordinate_gets_its_weight(seed):
+    sd, arm = np.full(8, 0.1), np.r_[0.8, np.full(7, 0.08)]
+
+    def density(z):
+        parts = (log_prior(z / width) - np.log(width).sum() for width in (sd, arm))
+        return np.logaddexp(np.log(0.96) + next(parts), np.log(0.04) + next(parts))
+
+    draws = sample(density, 8, np.random.default_rng(seed), ess=4000, most_draws=10_000)
+    beyond = 0.04 * 2 * special.ndtr(-0.5 / 0.8)
+    assert (np.abs(draws[..., 0]) > 0.5).mean() == pytest.approx(beyond, abs=0.007)
+
+
+def test_chains_with_local_steps_converge_where_few_proposals_are_accepted(monkeypatch):
+    monkeypatch.setattr(chains, "_HOPELESS", 1)
+    draws = run(lambda z: bump(z, 0.5, 0.2), 3)
+    assert diagnose(draws).shortfall(2000).max() < 1
+    assert_moments(draws.reshape(-1, 3), 0.5, 0.2)
+
+
+def test_landmarks_that_lead_to_the_known_mode_change_nothing():
+    def density(z):
+        return bump(z, 0.5, 0.1)
+
+    rng = np.random.default_rng(0)
+    population = temper(density, from_prior(density, 4, 800, rng), 1, rng)
+    assert visit_landmarks(density, population, rng.normal(size=(50, 4)), rng) is population

@@ -191,7 +191,7 @@ class _Sample:
         return sum((term.T @ standard) ** 2 for term in terms).max(axis=0) / len(inputs)
 
     def held_out_score(self, correlation: Correlation, random: Flags) -> float:
-        """The log likelihood of every third near setting's runs, with powers told from the others."""
+        """The log likelihood of every third near setting, each told from the others."""
         if (powers := correlation.powers) is None:
             return -np.inf
         settings = np.flatnonzero(self.near)[2::3]

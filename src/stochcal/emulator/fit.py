@@ -34,7 +34,7 @@ def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases) -> Emul
     for basis in bases.candidates:
         weights = fit_regression(*_training(basis, ensemble, inputs, noise))
         along = (basis.truncation_sd * basis.weight**2) ** 2 @ basis.vectors**2
-        expert = Expert(basis, weights, np.minimum(along, weights.nuggets))
+        expert = Expert(basis, weights.sketched(), np.minimum(along, weights.nuggets))
         score = np.log(_held_out_chi2(expert)[near] + 0.01)
         if best is None or _clearly_lower(score - best):
             best, chosen[basis.kind == "local"] = score, expert

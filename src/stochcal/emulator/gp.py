@@ -19,6 +19,7 @@ from stochcal.arrays import Floats, Integers
 _MOST_LEARNT_FROM = 320
 # The least nugget, which keeps the covariance well within double precision.
 _ROUNDING = 1e-10
+_CACHED_VALUES = 60_000
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,16 @@ class GaussianProcess:
         new = own.features(bent)
         return _plus_product(own.local(bent, right), new, features), new
 
+    @cached_property
+    def _trend_solved(self) -> Floats:
+        return self._sides[1].T @ self._solved
+
     def mean(self, inputs: Floats) -> Floats:
-        return self._cross(inputs)[0] @ self._solved
+        own = self.hyperparameters
+        bent = own.bend(inputs)
+        batches = np.array_split(bent, len(bent) * len(self.inputs) // _CACHED_VALUES + 1)
+        local = np.vstack([own.local(batch, self._sides[0]) @ self._solved for batch in batches])
+        return local + own.features(bent) @ self._trend_solved
 
     def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The mean of each column, and the variance that they share, nugget included."""
@@ -139,7 +148,7 @@ class GaussianProcess:
 
     def leave_one_out(self) -> tuple[Floats, Floats]:
         """Each row's error when predicted from the others, and that error's variance."""
-        variance = 1 / (self._whitener**2).sum(axis=0)
+        variance = 1 / np.einsum("ij,ij->j", self._whitener, self._whitener)
         return self._solved * variance[:, None], variance
 
 

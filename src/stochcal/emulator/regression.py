@@ -1,11 +1,13 @@
 """Many columns as functions of the parameters, each group of them a Gaussian process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 
 from stochcal.arrays import Floats, Integers
 from stochcal.emulator.gp import GaussianProcess, fit_process
+from stochcal.emulator.sketch import Sketch, fit_sketch
 
 # Leading columns matter most and get a process each; later ones share, which also steadies them.
 _GROUP_ENDS = (1, 2, 4, 6, 10, 20)
@@ -35,6 +37,11 @@ class Regression:
     processes: tuple[GaussianProcess, ...]
     inflation: Floats
     """Each column's variance relative to its group's, as cross-validation finds it."""
+    sketches: tuple[Sketch | None, ...] = ()
+    """Where a process has one, `predict` takes the variance from it."""
+
+    def sketched(self) -> "Regression":
+        return replace(self, sketches=tuple(map(fit_sketch, self.processes)))
 
     def _standard(self, inputs: Floats) -> Floats:
         return np.clip(self.inputs(inputs), -_FARTHEST, _FARTHEST)
@@ -46,7 +53,14 @@ class Regression:
     def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The mean and variance, batch × columns."""
         standard = self._standard(inputs)
-        mean, variance = _side_by_side([process.predict(standard) for process in self.processes])
+        mean, variance = _side_by_side(
+            [
+                (process.mean(standard), sketch.variance(standard))
+                if sketch
+                else process.predict(standard)
+                for process, sketch in zip_longest(self.processes, self.sketches)
+            ]
+        )
         return self.centre + mean * self.sd, variance * (self.inflation * self.sd**2)
 
     @property

@@ -40,7 +40,7 @@ def _changed(node: Any, change: Callable[[GaussianProcess], GaussianProcess]) ->
     if isinstance(node, Regression):
         # Sampling the hyperparameters takes the place of the cross-validated correction.
         processes, inflation = tuple(map(change, node.processes)), np.ones_like(node.inflation)
-        return replace(node, processes=processes, inflation=inflation)
+        return replace(node, processes=processes, inflation=inflation, sketches=())
     if isinstance(node, tuple):
         return tuple(_changed(inner, change) for inner in node)
     if is_dataclass(node) and not isinstance(node, type | Noise | FailureRegion):

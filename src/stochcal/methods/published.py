@@ -75,7 +75,7 @@ def fit_published(problem: Problem, ensemble: Ensemble) -> Published:
     )
     count = asked or _cross_validated_count(inputs, scores, (stacked**2).sum(), realizations)
     bases = directions[:, :count].reshape(realizations, -1, count) / scale[:, None]
-    weights = fit_regression(inputs, scores[:, :count], centred=False)
+    weights = fit_regression(inputs, scores[:, :count], centred=False).sketched()
     return Published(ensemble.grid, ensemble.settings, problem.space.logged, bases, weights, offset)
 
 

@@ -1,116 +1,67 @@
 """Markov chains on emcee, started from a tempered population and run until they converge."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 
 import emcee
 import numpy as np
 
-from stochcal.arrays import Flags, Floats
+from stochcal.arrays import Floats
 from stochcal.sampling.diagnostics import diagnose
-from stochcal.sampling.margins import Margins, fit_margins
-from stochcal.sampling.mixture import Mixture, fit_mixture
-from stochcal.sampling.population import (
-    LogDensity,
-    Population,
-    from_prior,
-    temper,
-    visit_landmarks,
-    warm_up,
-)
-from stochcal.sampling.shear import Shear, fit_shear
+from stochcal.sampling.landmarks import visit_landmarks
+from stochcal.sampling.moves import CHAINS, MixtureMove, offers
+from stochcal.sampling.pool import Pool, Proposer
+from stochcal.sampling.population import LogDensity, Population, from_prior, temper
+from stochcal.sampling.view import View
 
-CHAINS = 16
 _SHORTEST_CHAIN = 200
-_POOL = 2048
-
-
-@dataclass(frozen=True)
-class Proposals:
-    """What the warm-up learnt. It stays fixed while draws are kept, so chains are independent."""
-
-    mixture: Mixture
-    acceptance: float
-    effort: int
-    """Scales the number of local steps between kept draws."""
-
-
-class _PooledMove(emcee.moves.Move):
-    """Independence steps, then local ones.
-
-    Independence proposals do not depend on where a chain is, so they are evaluated ahead in large
-    batches, where the emulator is many times faster per point.
-    """
-
-    def __init__(self, proposals: Proposals, rng: np.random.Generator) -> None:
-        self.proposals, self.rng = proposals, rng
-        self.jumps = int(np.clip(np.ceil(1.8 / max(proposals.acceptance, 1e-3)), 2, 24))
-        self.local_share = proposals.effort * float(
-            np.clip(0.015 / max(proposals.acceptance, 1e-3) ** 2, 0.05, 2)
-        )
-        self._pool: list[tuple[Floats, Floats, Floats]] = []
-
-    def _fill_pool(self, density: LogDensity) -> None:
-        steps = max(1, _POOL // (self.jumps * CHAINS))
-        shape = (steps, self.jumps, CHAINS)
-        points = self.proposals.mixture.draw(steps * self.jumps * CHAINS, self.rng)
-        values = density(points)
-        weights = values - self.proposals.mixture.log_density(points)
-        self._pool = list(
-            zip(
-                points.reshape(*shape, -1),
-                values.reshape(shape),
-                weights.reshape(shape),
-                strict=True,
-            )
-        )
-
-    def propose(self, model: emcee.model.Model, state: emcee.State) -> tuple[emcee.State, Flags]:
-        density, mixture = model.log_prob_fn, self.proposals.mixture
-        if not self._pool:
-            self._fill_pool(density)
-        pooled, pooled_values, weights = self._pool.pop()
-        weight = state.log_prob - mixture.log_density(state.coords)
-        chosen = np.full(CHAINS, -1)
-        for jump, threshold in enumerate(weights + self.rng.exponential(size=weights.shape)):
-            accepted = threshold > weight
-            chosen[accepted], weight[accepted] = jump, weights[jump, accepted]
-        moved, chains = chosen >= 0, np.arange(CHAINS)
-        points = np.where(moved[:, None], pooled[chosen, chains], state.coords)
-        values = np.where(moved, pooled_values[chosen, chains], state.log_prob)
-        for _ in range(self.rng.poisson(self.local_share)):
-            proposed = mixture.step(points, self.rng)
-            found = density(proposed)
-            correction = mixture.log_density(points) - mixture.log_density(proposed)
-            accepted = found + correction + self.rng.exponential(size=CHAINS) > values
-            points[accepted], values[accepted] = proposed[accepted], found[accepted]
-            moved |= accepted
-        return emcee.State(points, log_prob=values), moved
-
-
-def _learn(
-    posterior: LogDensity,
-    archive: Population,
-    tails: Mixture,
-    effort: int,
-    rng: np.random.Generator,
-) -> Proposals:
-    """Fit the mixture to posterior draws, and measure how often its proposals are accepted."""
-    draws, density = archive.points, archive.log_posterior
-    mixture = fit_mixture(rng.permutation(draws)[:6000], 12, rng).blend(tails, 0.12)
-    if effort > 1:
-        # Chains stuck where the mixture was too thin, so those places get their own components.
-        thinnest = np.argsort(mixture.log_density(draws) - density)[: min(len(draws) // 12, 3000)]
-        mixture = replace(mixture.blend(fit_mixture(draws[thinnest], 8, rng), 0.15), cautious=True)
-    chosen, fresh = rng.choice(len(draws), 256), mixture.draw(256, rng)
-    held = density[chosen] - mixture.log_density(draws[chosen])
-    proposed = posterior(fresh) - mixture.log_density(fresh)
-    return Proposals(mixture, np.exp(np.minimum(proposed[:, None] - held, 0)).mean(), effort)
+# With so many chains, R-hat is seldom under its limit at a lower bulk ESS.
+_ESS_FOR_R_HAT = 2200
+_BATCH = 2048
+_MOST_JUMPS = 24
+_MOST_LESSONS = 3
+# Mixtures are refitted while fewer proposals than this are accepted.
+_WELL_LEARNT = 0.4
+# Below this acceptance, chains need local steps from the outset.
+_HOPELESS = 0.04
+_MOST_PROPOSALS_PER_DRAW = 150
 
 
 def population_size(dimension: int) -> int:
     return int(np.clip(100 * dimension, 800, 4000))
+
+
+def sample(
+    posterior: LogDensity,
+    dimension: int,
+    rng: np.random.Generator,
+    *,
+    ess: float,
+    most_draws: int,
+    landmarks: Floats | None = None,
+    readout: Callable[[Floats], Floats] = np.asarray,
+) -> Floats:
+    """Draws of shape (chain, draw, dimension): converged, or the last attempt at the limit.
+
+    `readout` takes points to the values that are returned, and whose convergence is judged.
+    """
+    population = temper(
+        posterior, from_prior(posterior, dimension, population_size(dimension), rng), 1, rng
+    )
+    if landmarks is not None:
+        population = visit_landmarks(posterior, population, landmarks, rng)
+    # Slow chains have found what the proposals missed, so learn from them and start afresh.
+    for effort, patience in ((1, 4), (3, 8), (9, np.inf)):
+        attempt = _Attempt(posterior, population, readout, rng)
+        if effort == 1 and attempt.acceptance > _HOPELESS:
+            draws, shortfall = attempt.through_a_pool(ess, most_draws)
+        else:
+            advance = partial(attempt.run, attempt.with_local_steps(effort))
+            draws, shortfall = extend_until_converged(advance, ess, most_draws, patience)
+        if shortfall < 1 or draws.shape[1] >= most_draws:
+            break
+        population = attempt.visited
+    return draws
 
 
 def extend_until_converged(
@@ -136,81 +87,87 @@ def extend_until_converged(
         steps = min(int(length * np.clip(1.1 * shortfall - 1, 0.2, 1)) + 1, most_draws - length)
 
 
-def sample(
-    posterior: LogDensity,
-    dimension: int,
-    rng: np.random.Generator,
-    *,
-    ess: float,
-    most_draws: int,
-    landmarks: Floats | None = None,
-    readout: Callable[[Floats], Floats] = np.asarray,
-) -> Floats:
-    """Draws of shape (chain, draw, dimension): converged, or the last attempt at the limit.
+class _Attempt:
+    """A mixture learnt from a population and from trial proposals, and chains that use it."""
 
-    `readout` takes points to the values that are returned, and whose convergence is judged.
-    """
-    population = temper(
-        posterior, from_prior(posterior, dimension, population_size(dimension), rng), 1, rng
-    )
-    if landmarks is not None:
-        population = visit_landmarks(posterior, population, landmarks, rng)
-    size, effort = len(population.points), 1
-    # Slow chains have found what the proposals missed, so learn from them and start afresh.
-    for patience in (4, 8, 16, np.inf):
-        view, population = _View.of(posterior, population)
-        population, tails = warm_up(view.posterior, population, size, rng)
-        move = _PooledMove(_learn(view.posterior, population, tails, effort, rng), rng)
-        sampler = emcee.EnsembleSampler(
-            CHAINS, dimension, view.posterior, moves=move, vectorize=True
+    def __init__(
+        self,
+        posterior: LogDensity,
+        population: Population,
+        readout: Callable[[Floats], Floats],
+        rng: np.random.Generator,
+    ) -> None:
+        self.visited, self.readout, self.rng = population, readout, rng
+        self.view, self.population = View.of(posterior, population)
+        self.proposer = Proposer.of(self.population, rng)
+        self.mixture = self.proposer.first(rng)
+        self.size, lessons = population_size(self.mixture.dimension), None
+        for _ in range(_MOST_LESSONS):
+            lesson = self._draw(3 * self.size)
+            lessons = lessons.join(lesson) if lessons else lesson
+            self.mixture = self.proposer.after(lessons, rng)
+            if lesson.acceptance > _WELL_LEARNT:
+                break
+        self.acceptance = max(lesson.acceptance, 1e-3)
+
+    def _draw(self, count: float) -> Pool:
+        return Pool.drawn(
+            self.view.posterior, self.mixture, self.proposer.guard, int(count), self.rng
         )
-        start = rng.choice(population.points[-size:], CHAINS, replace=False)
-        advance = partial(_advance, sampler, start, partial(view.read, readout))
-        draws, shortfall = extend_until_converged(advance, ess, most_draws, patience)
-        if shortfall < 1 or draws.shape[1] >= most_draws:
-            break
-        points, log_jacobian = view.restore(sampler.get_chain(flat=True))
-        population = Population(points, sampler.get_log_prob(flat=True) - log_jacobian, 1)
-        effort = 2 * effort + 1
-    return draws
 
+    def through_a_pool(self, ess: float, most_draws: int) -> tuple[Floats, float]:
+        """Gather proposals until they look enough, and only then run chains through them."""
+        ess_reached = min(ess, CHAINS * most_draws)
+        wanted = 1.05 * np.array([max(ess_reached, _ESS_FOR_R_HAT), ess_reached])
+        most, length = _MOST_PROPOSALS_PER_DRAW * wanted[0], max(_SHORTEST_CHAIN, 2 * ess / CHAINS)
+        # In many dimensions, a small pool would miss the tails and not show that it had.
+        pool = self._draw(max(3 * wanted[0], 10 * self.size))
+        while True:
+            while (lack := (wanted / (worth := pool.worth(self.population))).max()) > 1:
+                if len(pool) > most:
+                    break
+                # Far less than the acceptance promises means that chains would stick somewhere.
+                if sticks := worth.min() < len(pool) * pool.acceptance / 5:
+                    self.mixture = self.proposer.after(pool, self.rng)
+                growth = 0.4 if sticks else np.clip(1.05 * lack - 1, 0.1, 1)
+                pool = pool.join(self._draw(growth * len(pool)))
+            jumps = max(1, int(len(pool) / CHAINS / min(length, most_draws)))
+            move = MixtureMove(pool.mixture, offers(pool, jumps, self.rng), 0, self.rng)
+            draws = self.run(self._sampler(move), min(len(pool) // (CHAINS * jumps), most_draws))
+            shortfall = float(diagnose(draws).shortfall(ess).max())
+            if shortfall < 1 or draws.shape[1] >= most_draws or len(pool) > most:
+                return draws, shortfall
+            more = np.clip(1.1 * shortfall, 1.2, 1.6)
+            wanted, length = wanted * more / lack, length * more
 
-@dataclass(frozen=True)
-class _View:
-    """The posterior in coordinates that a mixture fits more easily."""
+    def with_local_steps(self, effort: int) -> emcee.EnsembleSampler:
+        """Chains that draw their proposals as they go, from a mixture that stays fixed."""
+        jumps = int(np.clip(np.ceil(1.8 / self.acceptance), 2, _MOST_JUMPS))
+        count = jumps * CHAINS * max(1, _BATCH // (jumps * CHAINS))
+        pools = iter(lambda: self._draw(count), None)
+        offered = (one for pool in pools for one in offers(pool, jumps, self.rng))
+        local_steps = effort * float(np.clip(0.015 / self.acceptance**2, 0.3, 2))
+        return self._sampler(
+            MixtureMove(self._draw(CHAINS).mixture, offered, local_steps, self.rng)
+        )
 
-    original: LogDensity
-    shear: Shear
-    margins: Margins
+    def _sampler(self, move: MixtureMove) -> emcee.EnsembleSampler:
+        return emcee.EnsembleSampler(
+            CHAINS, self.mixture.dimension, self.view.posterior, moves=move, vectorize=True
+        )
 
-    @classmethod
-    def of(cls, posterior: LogDensity, draws: Population) -> tuple["_View", Population]:
-        shear = fit_shear(draws.points)
-        margins = fit_margins(points := shear.straighten(draws.points))
-        points = margins.straighten(points)
-        density = draws.log_posterior + margins.restore(points)[1]
-        return cls(posterior, shear, margins), Population(points, density, 1)
-
-    def restore(self, points: Floats) -> tuple[Floats, Floats]:
-        points, log_jacobian = self.margins.restore(points)
-        return self.shear.restore(points), log_jacobian
-
-    def read(self, readout: Callable[[Floats], Floats], points: Floats) -> Floats:
-        return readout(self.restore(points)[0])
-
-    def posterior(self, points: Floats) -> Floats:
-        points, log_jacobian = self.restore(points)
-        return self.original(points) + log_jacobian
-
-
-def _advance(
-    sampler: emcee.EnsembleSampler, start: Floats, read: Callable[[Floats], Floats], steps: int
-) -> Floats:
-    sampler.run_mcmc(
-        None if sampler.iteration else start,
-        steps,
-        skip_initial_state_check=True,
-        progress=True,
-        progress_kwargs={"desc": "sampling", "delay": 10, "leave": False, "disable": None},
-    )
-    return read(sampler.get_chain(flat=True)).reshape(sampler.iteration, CHAINS, -1).swapaxes(0, 1)
+    def run(self, sampler: emcee.EnsembleSampler, steps: int) -> Floats:
+        """What is read out from all of the sampler's draws, chain × draw × value."""
+        start = self.population.take(self.rng.permutation(len(self.population.points))[:CHAINS])
+        sampler.run_mcmc(
+            None if sampler.iteration else emcee.State(start.points, start.log_posterior),
+            steps,
+            skip_initial_state_check=True,
+            progress=True,
+            progress_kwargs={"desc": "sampling", "delay": 10, "leave": False, "disable": None},
+        )
+        points, log_jacobian = self.view.restore(sampler.get_chain(flat=True))
+        values = sampler.get_log_prob(flat=True) - log_jacobian
+        visited = Population(points, values, 1, hotter=self.visited.hotter)
+        self.visited = visited.take(self.rng.permutation(len(points))[: 6 * self.size])
+        return self.readout(points).reshape(sampler.iteration, CHAINS, -1).swapaxes(0, 1)

@@ -9,7 +9,9 @@ from scipy import special
 from stochcal.arrays import Floats, Integers
 
 _EM_STEPS = 12
-_MOST_MIXED = 8
+_MOST_MIXED = 12
+_CACHED_VALUES = 150_000
+_SMALLEST_BATCH = 128
 # A share of the proposals is spread wider, so that no chain sticks in a tail that the fit missed.
 _WIDE_SHARE, _WIDE_FACTOR = 0.1, 1.8
 
@@ -27,8 +29,6 @@ class Mixture:
     means: Floats
     factors: Floats
     """The lower Cholesky factor of each component's scale matrix."""
-    cautious: bool = False
-    """Heavier tails and shorter local steps, for a posterior in which chains have stuck."""
 
     @property
     def dimension(self) -> int:
@@ -37,15 +37,19 @@ class Mixture:
     @property
     def degrees_of_freedom(self) -> float:
         # Heavy tails waste most proposals in many dimensions.
-        return 4 if self.cautious else 6 + self.dimension
+        return 6 + self.dimension
 
     @cached_property
-    def _whiteners(self) -> Floats:
-        return np.linalg.inv(self.factors)
+    def _whitener(self) -> Floats:
+        """Takes a point's offset from the first mean, and a 1, to each component's white one."""
+        inverses = np.linalg.inv(self.factors)
+        shifts = inverses @ (self.means[0] - self.means)[:, :, None]
+        return np.concatenate([inverses, shifts], axis=2).reshape(-1, self.dimension + 1)
 
     def squared_distances(self, points: Floats) -> Floats:
         """Mahalanobis distances, components × points."""
-        white = self._whiteners @ (points.T - self.means[:, :, None])
+        offsets = np.vstack([(points - self.means[0]).T, np.ones(len(points))])
+        white = (self._whitener @ offsets).reshape(*self.means.shape, -1)
         return np.einsum("kdn,kdn->kn", white, white)
 
     @cached_property
@@ -70,7 +74,10 @@ class Mixture:
         df, dimension = self.degrees_of_freedom, self.dimension
         constant = special.gammaln((df + dimension) / 2) - special.gammaln(df / 2)
         constant -= dimension / 2 * np.log(df * np.pi)
-        return log_sum_exp(self._log_terms(self.squared_distances(points))) + constant
+        size = max(_CACHED_VALUES // self.means.size, _SMALLEST_BATCH)
+        batches = np.array_split(points, len(points) // size + 1)
+        each = (log_sum_exp(self._log_terms(self.squared_distances(batch))) for batch in batches)
+        return np.concatenate(list(each)) + constant
 
     def blend(self, other: "Mixture", share: float) -> "Mixture":
         return Mixture(
@@ -107,23 +114,34 @@ class Mixture:
         )
         spread = df * np.where(wide, _WIDE_FACTOR**2, 1) + distances[component, np.arange(count)]
         radius = np.sqrt(spread / rng.chisquare(df + self.dimension, count))
-        length = np.exp(rng.uniform(-3 if self.cautious else -2, 0, count))
+        length = np.exp(rng.uniform(-2.5, 0, count))
         centres = self.means[component]
         kept = np.sqrt(1 - length**2)[:, None] * (points - centres)
         return centres + kept + self._scatter(component, length * radius, rng)
 
 
-def fit_mixture(points: Floats, most_components: int, rng: np.random.Generator) -> Mixture:
-    """A mixture along the least Gaussian directions, and one shared shape along the rest."""
-    count, dimension = points.shape
-    centre = points.mean(axis=0)
-    covariance = np.atleast_2d(np.cov(points.T))
+def fit_mixture(
+    points: Floats,
+    most_components: int,
+    rng: np.random.Generator,
+    weights: Floats | None = None,
+    members: int = 20,
+) -> Mixture:
+    """A mixture along the least Gaussian directions, and one shared shape along the rest.
+
+    There is a component for every `members` points per mixed direction, at most.
+    """
+    weights, dimension = np.ones(len(points)) if weights is None else weights, points.shape[1]
+    # Scaled to sum to the effective number of points.
+    weights = weights * weights.sum() / (weights @ weights)
+    count, centre = weights.sum(), np.average(points, axis=0, weights=weights)
+    covariance = np.atleast_2d(np.cov(points.T, aweights=weights))
     root = np.linalg.cholesky(covariance + np.diag(1e-10 * np.diag(covariance) + 1e-24))
     white = np.linalg.solve(root, (points - centre).T).T
     mixed = min(dimension, _MOST_MIXED)
-    rotation = _by_non_normality(white) if mixed < dimension else np.eye(dimension)
-    components = int(np.clip(count // (20 * mixed), 1, most_components))
-    part = _expectation_maximisation(white @ rotation[:, :mixed], components, rng)
+    rotation = _by_non_normality(white, weights) if mixed < dimension else np.eye(dimension)
+    components = int(np.clip(count // (members * mixed), 1, most_components))
+    part = _expectation_maximisation(white @ rotation[:, :mixed], weights, components, rng)
     factors = np.tile(np.eye(dimension), (len(part.weights), 1, 1))
     factors[:, :mixed, :mixed] = part.factors
     back = root @ rotation
@@ -135,19 +153,21 @@ def fit_mixture(points: Floats, most_components: int, rng: np.random.Generator) 
     )
 
 
-def _by_non_normality(white: Floats) -> Floats:
+def _by_non_normality(white: Floats, weights: Floats) -> Floats:
     """Orthogonal directions, in descending order of their third and fourth cumulants."""
-    count, dimension = white.shape
-    skew = np.hstack([(white.T * column) @ white for column in white.T]) / count
-    kurtosis = (white.T * (white**2).sum(axis=1)) @ white / count
+    dimension, weighted = white.shape[1], np.multiply(white.T, weights / weights.sum(), order="C")
+    skew = np.hstack([(weighted * column) @ white for column in np.ascontiguousarray(white.T)])
+    kurtosis = (weighted * (white**2).sum(axis=1)) @ white
     kurtosis -= (dimension + 2) * np.eye(dimension)
     return np.linalg.eigh(skew @ skew.T + kurtosis @ kurtosis / 4)[1][:, ::-1]
 
 
-def _expectation_maximisation(white: Floats, components: int, rng: np.random.Generator) -> Mixture:
+def _expectation_maximisation(
+    white: Floats, weights: Floats, components: int, rng: np.random.Generator
+) -> Mixture:
     shares = _seed_shares(white, components, rng)
     for _ in range(_EM_STEPS if components > 1 else 1):
-        mixture = _maximise(white, shares)
+        mixture = _maximise(white, shares * weights)
         log_shares = mixture.log_heights - mixture.squared_distances(white) / 2
         shares = np.exp(np.maximum(log_shares - log_sum_exp(log_shares), -60))
     return mixture
@@ -165,13 +185,14 @@ def _seed_shares(scaled: Floats, components: int, rng: np.random.Generator) -> F
 def _maximise(points: Floats, shares: Floats) -> Mixture:
     dimension = points.shape[1]
     shares = shares[shares.sum(axis=1) > 1]
-    counts = shares.sum(axis=1)
+    counts, unit = shares.sum(axis=1), np.eye(dimension)
     means = shares @ points / counts[:, None]
     centred = points.T - means[:, :, None]
-    scatter = (centred * shares[:, None, :]) @ centred.transpose(0, 2, 1)
-    # Small components borrow their shape from the rest.
-    pooled = scatter.sum(axis=0) / counts.sum()
-    covariance = (scatter + dimension * pooled) / (counts + dimension)[:, None, None]
-    return Mixture(
-        counts / counts.sum(), means, np.linalg.cholesky(covariance + 1e-10 * np.eye(dimension))
-    )
+    scatter = (centred * shares[:, None, :]) @ centred.mT
+    # Small components borrow their shape from the rest, in logs, so that thin ones stay thin.
+    root = np.linalg.cholesky(scatter.sum(axis=0) / counts.sum() + 1e-10 * unit)
+    whitener, worth = np.linalg.inv(root), (counts**2 / (shares**2).sum(axis=1))[:, None]
+    sizes, directions = np.linalg.eigh(whitener @ scatter @ whitener.T / counts[:, None, None])
+    sizes = (worth * sizes + dimension / 3) / (worth + dimension / 3)
+    factors = root @ directions * sizes[:, None] ** (worth / (worth + dimension) / 2)[:, None]
+    return Mixture(counts / counts.sum(), means, np.linalg.cholesky(factors @ factors.mT))

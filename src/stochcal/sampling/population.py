@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.spatial.distance import cdist
 
 from stochcal.arrays import Floats, Integers
 from stochcal.errors import StudyError
@@ -18,7 +17,7 @@ LogDensity = Callable[[Floats], Floats]
 
 _KEPT_SHARE = 0.4
 _MOST_SWEEPS = 16
-_WINDOWS = 6
+_HOTTER_STAGES = 3
 _MOST_CATCH_UPS = 8
 # In standard errors of a mean.
 _DRIFT = 3.5
@@ -37,6 +36,8 @@ class Population:
     power: float
     origin: LogDensity = log_prior
     log_evidence: float = 0.0
+    hotter: tuple[Floats, ...] = ()
+    """The points at the last few powers, which still show arms that are thin at this one."""
 
     def log_density(self, points: Floats, log_posterior: Floats) -> Floats:
         if self.power == 1:
@@ -51,7 +52,7 @@ class Population:
         return replace(self, points=self.points[rows], log_posterior=self.log_posterior[rows])
 
 
-def _start(
+def start_from(
     posterior: LogDensity, draw: Callable[[], Floats], origin: LogDensity
 ) -> Population | None:
     """The draws at which the posterior is not zero, if there are enough of them."""
@@ -73,7 +74,7 @@ def _start(
 def from_prior(
     posterior: LogDensity, dimension: int, size: int, rng: np.random.Generator
 ) -> Population:
-    population = _start(posterior, lambda: rng.standard_normal((size, dimension)), log_prior)
+    population = start_from(posterior, lambda: rng.standard_normal((size, dimension)), log_prior)
     if population is None:
         raise StudyError(
             "the likelihood is zero almost everywhere under the prior: check the constraint, "
@@ -114,7 +115,10 @@ def _reweight(population: Population, limit: float, rng: np.random.Generator) ->
     chosen = np.searchsorted(cumulative, (np.arange(size) + rng.random()) / size * cumulative[-1])
     gain = step * log_ratio.max() + np.log(cumulative[-1] / size)
     return replace(
-        population.take(chosen), power=power, log_evidence=population.log_evidence + gain
+        population.take(chosen),
+        power=power,
+        log_evidence=population.log_evidence + gain,
+        hotter=(*population.hotter, population.points)[-_HOTTER_STAGES:],
     )
 
 
@@ -139,58 +143,15 @@ def refresh(
     return replace(population, points=points, log_posterior=values)
 
 
-def warm_up(
-    posterior: LogDensity, archive: Population, size: int, rng: np.random.Generator
-) -> tuple[Population, Mixture]:
-    """The archive with two more generations of draws, and a mixture that covers the tails."""
-    population = archive.take(rng.permutation(len(archive.points))[:size])
-    tails = fit_mixture(flatten(posterior, population, rng).points, 8, rng)
-    for _ in range(2):
-        mixture = fit_mixture(archive.points[-4 * size :], 8, rng).blend(tails, 0.2)
-        population = refresh(posterior, population, mixture, rng)
-        archive = archive.join(population)
-    return archive, tails
+def flattening_power(dimension: int) -> float:
+    """A power of the posterior that reaches into its tails, and still overlaps it."""
+    return 1 / (1 + 2.5 / np.sqrt(dimension))
 
 
 def flatten(posterior: LogDensity, population: Population, rng: np.random.Generator) -> Population:
     """Let posterior draws spread to a power of the posterior that overlaps it, prior and all."""
-    power = 1 / (1 + 2.5 / np.sqrt(population.points.shape[1]))
+    power = flattening_power(population.points.shape[1])
     population = replace(population, power=power, origin=lambda points: np.zeros(len(points)))
     for _ in range(3):
         population = refresh(posterior, population, fit_mixture(population.points, 6, rng), rng)
     return population
-
-
-def visit_landmarks(
-    posterior: LogDensity, population: Population, landmarks: Floats, rng: np.random.Generator
-) -> Population:
-    """Add any mode near the best landmarks, which give the leading coordinates of known points.
-
-    Tempering from the prior can pass over a narrow mode, as an emulator has around its best runs,
-    in favour of a broad and far poorer one. So a second population sets out from those runs.
-    """
-    size = len(population.points)
-    windows = _windows(posterior, population.points, landmarks)
-    near = _start(posterior, lambda: windows.draw(size // 2, rng), windows.log_density)
-    if near is None:
-        return population
-    near = temper(posterior, near, 1, rng)
-    odds = np.exp(np.clip(near.log_evidence - population.log_evidence, -50, 50))
-    merged = population.join(near)
-    weights = np.append(np.ones(size), np.full(size // 2, 2 * odds))
-    merged = merged.take(rng.choice(len(weights), size, p=weights / weights.sum()))
-    both = fit_mixture(population.points, 4, rng).blend(fit_mixture(near.points, 4, rng), 0.5)
-    return refresh(posterior, merged, both, rng)
-
-
-def _windows(posterior: LogDensity, points: Floats, landmarks: Floats) -> Mixture:
-    known = landmarks.shape[1]
-    completed = np.resize(points, (len(landmarks), points.shape[1]))
-    completed[:, :known] = landmarks
-    best = landmarks[np.argsort(-posterior(completed))[:_WINDOWS]]
-    neighbours = landmarks[np.argsort(cdist(best, landmarks), axis=1)[:, 1 : known + 3]]
-    means, scales = np.zeros((len(best), points.shape[1])), np.ones((len(best), points.shape[1]))
-    means[:, :known] = best
-    scales[:, :known] = 0.5 * np.sqrt(((neighbours - best[:, None]) ** 2).mean(axis=1)) + 1e-6
-    factors = scales[:, None] * np.eye(points.shape[1])
-    return Mixture(np.full(len(best), 1 / len(best)), means, factors)
