@@ -149,8 +149,10 @@ def make_ensemble(problem: Problem, store: Path | None = None, cores: int = 1) -
 
 
 def _calibrate(work: Results) -> None:
-    _run_stages(work, stages.gather, stages.basis, stages.emulate, stages.calibrate)
+    _run_stages(work, stages.gather)
     del work.campaign  # It holds every run's raw table.
+    work.rely_on_gathered()
+    _run_stages(work, stages.basis, stages.emulate, stages.calibrate)
     try:
         stages.converge(work)
     except StudyError as error:

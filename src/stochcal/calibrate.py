@@ -16,13 +16,16 @@ from stochcal.sampling.mixture import fit_mixture
 from stochcal.sampling.population import Population, refresh, temper
 from stochcal.simulators.river import gain
 
-_SHARE_DRAWS = 3000
+_SHARE_DRAWS = 1200
+_MOST_THREADS = 4
 
 
 def calibrate(problem: Problem, surrogate: Surrogate, cores: int = 1) -> Draws:
     """Draws that have converged, or the last ones at the sampler's limit."""
     study = problem.study
-    posterior = Posterior(problem, surrogate, min(cores, study.sampling_threads))
+    if study.samples_simulator:
+        surrogate, cores = replace(surrogate, cores=cores), 1  # type: ignore[type-var]
+    posterior = Posterior(problem, surrogate, min(cores, _MOST_THREADS))
     names = posterior.space.names
 
     def readout(z: Floats) -> Floats:

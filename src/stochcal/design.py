@@ -1,7 +1,5 @@
 """Choose where to run the simulator: first to fill the space, then where the posterior is."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
@@ -12,7 +10,7 @@ from stochcal.basis import default_bases
 from stochcal.emulator.default import Emulator
 from stochcal.emulator.fit import default_emulator
 from stochcal.emulator.regression import Scaling
-from stochcal.ensemble import Ensemble
+from stochcal.ensemble import Ensemble, Wave
 from stochcal.posterior import Posterior
 from stochcal.problem import FEWEST_SETTINGS, Problem
 from stochcal.sampling.landmarks import visit_landmarks
@@ -23,13 +21,6 @@ from stochcal.space import Space, design_scale
 _EXPLORING_SHARE = 0.2
 _EXPLORING_POWER = 0.3
 _CANDIDATES = 500
-
-
-@dataclass(frozen=True)
-class Wave:
-    settings: pd.DataFrame
-    posterior: pd.DataFrame | None = None
-    """Rough draws of θ given the earlier runs, if this wave was aimed by them."""
 
 
 def design(problem: Problem, count: int, tried: pd.DataFrame | None, runs: Ensemble | None) -> Wave:

@@ -25,6 +25,13 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Wave:
+    settings: pd.DataFrame
+    posterior: pd.DataFrame | None = None
+    """Rough draws of θ given the earlier runs, if this wave was aimed by them."""
+
+
+@dataclass(frozen=True)
 class Ensemble:
     """Outputs χ(θ_j) for each replicate of each setting j."""
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from stochcal.basis import Bases
-from stochcal.design import Wave
 from stochcal.draws import Draws
 from stochcal.emulate import CrossValidation
-from stochcal.ensemble import Ensemble
+from stochcal.ensemble import Ensemble, Wave
 from stochcal.likelihood.moments import Surrogate
 from stochcal.problem import Problem
 

@@ -5,7 +5,6 @@ import difflib
 import numpy as np
 import pandas as pd
 
-from stochcal.ensemble import Ensemble
 from stochcal.errors import StudyError
 from stochcal.space import Space, design_scale
 from stochcal.study.model import Study
@@ -28,12 +27,12 @@ SOLVER_PARAMETERS = ("precision", "length_scale")
 
 
 def complete_priors(
-    study: Study, observations: pd.DataFrame, ensemble: Ensemble | None
+    study: Study, observations: pd.DataFrame, settings: pd.DataFrame | None
 ) -> dict[str, Prior]:
-    """The study's priors, over the defaults of a built-in simulator or of a given ensemble."""
+    """The study's priors, over the defaults of a built-in simulator or of given settings."""
     defaults: dict[str, Prior]
-    if ensemble:
-        ranges = ensemble.settings.agg(["min", "max"]).items()
+    if settings is not None:
+        ranges = settings.agg(["min", "max"]).items()
         defaults = {
             str(name): Uniform(low=low, high=high) for name, (low, high) in ranges if low < high
         }

@@ -14,7 +14,7 @@ from stochcal.sampling.population import log_prior
 from stochcal.space import Space
 
 # Batches are cut so that a state's observations × batch stay in the processor's cache.
-_CACHED_VALUES = 60_000
+_CACHED_VALUES = 180_000
 
 
 class Posterior:

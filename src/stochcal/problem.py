@@ -89,8 +89,12 @@ class Problem:
         )
 
     @cached_property
+    def given_settings(self) -> pd.DataFrame | None:
+        return self.given_ensemble.settings if self.given_ensemble else None
+
+    @cached_property
     def space(self) -> Space:
-        priors = complete_priors(self.study, self.observations, self.given_ensemble)
+        priors = complete_priors(self.study, self.observations, self.given_settings)
         return Space(priors, self.study.constraint, is_stable if self.study.markov_river else None)
 
     def variant(self, **changes: Any) -> "Problem":
@@ -99,8 +103,10 @@ class Problem:
 
     def lend(self, other: P) -> P:
         """Give another problem this one's data and priors, so that it does not read them again."""
-        for name in ("observations", "truth", "given_ensemble", "space"):
+        for name in ("observations", "truth", "space"):
             vars(other)[name] = getattr(self, name)
+        if "given_ensemble" in vars(self):
+            vars(other)["given_ensemble"] = self.given_ensemble
         return other
 
     def observation_model(self, grid: pd.DataFrame) -> ObservationModel:

@@ -12,12 +12,12 @@ from scipy import special, stats
 from stochcal.api import make_ensemble
 from stochcal.calibrate import calibrate
 from stochcal.emulate import emulate
-from stochcal.emulator.gp import hyperprior
+from stochcal.emulator.gp import fit_process, hyperprior
+from stochcal.emulator.hyperposterior import Move, log_density, moved, position_of
 from stochcal.errors import StudyError
-from stochcal.methods.joint import energy, moved, processes_of, with_processes
+from stochcal.methods.joint import processes_of, with_processes
 from stochcal.posterior import Posterior
 from stochcal.predict import predict
-from stochcal.sampling.hamiltonian import Hamiltonian
 
 NAMES = ["intercept", "slope"]
 VALUES = line_data()["value"].to_numpy()
@@ -152,7 +152,7 @@ def test_the_joint_density_is_the_field_given_the_runs_times_the_runs():
         ours = Posterior(problem, surrogate).log_likelihood(point[None])[0]
         dense = dense_without_noise(surrogate, point)
         for process, position in zip(processes, positions, strict=True):
-            ours -= energy(process, position)[0]
+            ours += log_density(process, position[None])[0]
             runs = joint_covariance(surrogate.everywhere.weights, process, np.empty((0, 2)))
             dense += stats.multivariate_normal(cov=runs).logpdf(process.targets.T).sum()
             dense += stats.norm(mean, sd).logpdf(process.hyperparameters.vector).sum()
@@ -160,15 +160,18 @@ def test_the_joint_density_is_the_field_given_the_runs_times_the_runs():
     assert np.ptp(differences) < 1e-4
 
 
-def test_hamiltonian_moves_sample_a_skewed_density():
-    rng, shape = np.random.default_rng(0), np.array([2.0, 9.0])
-    move = Hamiltonian.tuned(
-        lambda x: ((np.exp(x) - shape * x).sum(), np.exp(x) - shape), np.log(shape), np.ones(2), rng
-    )
-    points = [np.log(shape)]
+def test_moves_sample_the_hyperparameters_as_a_grid_weighs_them():
+    rng, inputs = np.random.default_rng(0), np.linspace(-1.7, 1.7, 12)[:, None]
+    process = fit_process(inputs, np.sin(2 * inputs), np.full(12, 0.01))
+    axes = np.linspace(-2, 2.5, 19), np.linspace(-4, 7, 19), np.linspace(-10, 7, 19)
+    nodes = np.reshape(np.meshgrid(*axes), (3, -1)).T
+    weights = special.softmax(log_density(process, nodes))
+    move = Move.learnt(process, rng)
+    states = [move.start]
     for _ in range(3000):
-        points.append(move.step(points[-1], rng))
-    assert_moments(points, special.digamma(shape), np.sqrt(special.polygamma(1, shape)))
+        states.append(move(states[-1], rng))
+    sd = np.sqrt(np.cov(nodes.T, aweights=weights, ddof=0).diagonal())
+    assert_moments([position_of(state.process) for state in states], weights @ nodes, sd)
 
 
 @pytest.mark.parametrize("closed_form", [False, True])

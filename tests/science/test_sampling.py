@@ -8,7 +8,7 @@ from stochcal.sampling.chains import sample
 from stochcal.sampling.diagnostics import diagnose
 from stochcal.sampling.landmarks import visit_landmarks
 from stochcal.sampling.mixture import fit_mixture
-from stochcal.sampling.pool import Pool
+from stochcal.sampling.pool import Proposer
 from stochcal.sampling.population import from_prior, log_prior, temper
 
 
@@ -79,12 +79,10 @@ def test_tempering_keeps_up_with_a_scale_that_shrinks_as_the_fit_improves():
 def test_proposals_from_several_mixtures_are_weighed_by_their_average():
     rng = np.random.default_rng(0)
     guard, *fitted = (fit_mixture(rng.normal(mean, 1, (200, 3)), 2, rng) for mean in (0, -1, 2))
-    first, second = (
-        Pool.drawn(log_prior, mixture, guard, count, rng)
-        for mixture, count in zip(fitted, (30_000, 10_000), strict=True)
-    )
-    pool = first.join(second)
-    np.testing.assert_allclose(pool.log_mixture, pool.mixture.log_density(pool.points))
+    proposer = Proposer(log_prior, None, guard, rng)
+    pool = proposer.draw(fitted[0], 30_000).join(proposer.draw(fitted[1], 10_000))
+    average = proposer.guarded(fitted[0].blend(fitted[1], 0.25))
+    np.testing.assert_allclose(pool.log_mixture, average.log_density(pool.points))
     assert np.exp(pool.log_weights).mean() == pytest.approx(1, abs=0.03)
 
 

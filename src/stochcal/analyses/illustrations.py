@@ -54,7 +54,8 @@ def koh_weights(
     every = np.append(problem.observations["s"], places)
     inputs = koh.inputs(pd.DataFrame({"s": every}), np.array([[rate]]))[0]
     delta = kernel("matern32").correlation(np.abs(every[:, None] - every[:seen]) / _DELTA_LENGTH)
-    cross = regression.covariance(inputs, np.arange(seen)) + _DELTA_SD**2 * delta
+    covariances = regression.predict_sets(inputs[None])[2]
+    cross = covariances(slice(None), np.arange(seen))[0] + _DELTA_SD**2 * delta
     total = cross[:seen] + (_ERROR_SD**2 + regression.nuggets[0]) * np.eye(seen)
     on_field, smoother = np.linalg.solve(total, cross[seen:].T).T, regression.smoother(inputs)
     return on_field, smoother[seen:] - on_field @ smoother[:seen]

@@ -92,7 +92,7 @@ def _choose(
     training: Floats, test: Floats, sample: "_Sample | None", outputs: Outputs
 ) -> tuple[int, bool]:
     """The number of factors, and whether the powers should vary with θ."""
-    random, directions = test.any(axis=0), principal_directions(training, _RANKS[-1])
+    random, directions = mean_square(test) > 0, principal_directions(training, _RANKS[-1])
     ranks = [rank for rank in _RANKS if rank < directions.shape[1]] + [directions.shape[1]]
 
     @cache
@@ -176,7 +176,7 @@ class _Sample:
         random = correlation.rest > 0
         paired = outputs.follows & random & np.roll(random, 1)
         # In a state with no neighbours, each output is paired with zero.
-        counted = np.where(outputs.total(paired)[outputs.state] > 0, paired, random)
+        counted = np.where(outputs.total(paired.astype(float))[outputs.state] > 0, paired, random)
         for setting in range(len(self.inputs)):
             rows = self.deviations(setting)
             scores = rows @ directions
@@ -187,8 +187,8 @@ class _Sample:
 
     def _trend(self, columns: Floats) -> Floats:
         inputs, standard = Scaling.of(self.inputs)(self.inputs), Scaling.of(columns)(columns)
-        terms = inputs, Scaling.of(inputs**2)(inputs**2)
-        return sum((term.T @ standard) ** 2 for term in terms).max(axis=0) / len(inputs)
+        terms = np.array([inputs, Scaling.of(inputs**2)(inputs**2)])
+        return ((terms.mT @ standard) ** 2).sum(axis=0).max(axis=0) / len(inputs)
 
     def held_out_score(self, correlation: Correlation, random: Flags) -> float:
         """The log likelihood of every third near setting, each told from the others."""

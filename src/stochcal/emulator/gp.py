@@ -6,6 +6,7 @@ where u = (exp(bend x) − 1) / bend. Bending each input lets the process be fla
 range and steep at the other.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -19,7 +20,11 @@ from stochcal.arrays import Floats, Integers
 _MOST_LEARNT_FROM = 320
 # The least nugget, which keeps the covariance well within double precision.
 _ROUNDING = 1e-10
+_LIFTS = (0, *10.0 ** np.arange(-13, 0))
 _CACHED_VALUES = 60_000
+
+Covariances = Callable[[slice, Integers], Floats]
+"""For some sets: between all their points and the given ones."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,9 @@ class Hyperparameters:
     def right_side(self, bent: Floats) -> Floats:
         """With this, one matrix product gives the denominator of the last term of k."""
         scaled = bent / self.lengths
-        return np.vstack([-scaled.T, np.ones(len(bent)), 1 + np.vecdot(scaled, scaled) / 2])
+        right = np.ones((bent.shape[1] + 2, len(bent)))
+        right[:-2], right[-1] = -scaled.T, 1 + np.vecdot(scaled, scaled) / 2
+        return right
 
     def local(self, bent: Floats, right_side: Floats) -> Floats:
         """The last term of k."""
@@ -98,6 +105,13 @@ class GaussianProcess:
         covariance = self.hyperparameters.covariance(self._bent, self._bent)
         return _inverse_root(covariance, self.hyperparameters.nugget + self.noise)
 
+    def log_evidence(self) -> float:
+        """Of the targets, up to a constant."""
+        covariance = self.hyperparameters.covariance(self._bent, self._bent)
+        root = _root(covariance, self.hyperparameters.nugget + self.noise)
+        white = lapack.dtrtrs(root, self.targets, lower=True)[0].ravel()
+        return float(-white @ white / 2 - self.targets.shape[1] * np.log(root.diagonal()).sum())
+
     @cached_property
     def _solved(self) -> Floats:
         return self._whitener.T @ (self._whitener @ self.targets)
@@ -127,20 +141,36 @@ class GaussianProcess:
         local = np.vstack([own.local(batch, self._sides[0]) @ self._solved for batch in batches])
         return local + own.features(bent) @ self._trend_solved
 
-    def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
-        """The mean of each column, and the variance that they share, nugget included."""
-        own, (cross, features) = self.hyperparameters, self._cross(inputs)
+    def _explained(self, inputs: Floats) -> tuple[Floats, Floats, Floats]:
+        """The mean; the inputs' features; and L⁻¹ k, whose inner products the settings explain."""
+        cross, features = self._cross(inputs)
         mean = cross @ self._solved
         white = blas.dtrmm(1, self._whitener, cross.T, lower=True, overwrite_b=True).T
-        left = own.variance + np.vecdot(features, features) - np.vecdot(white, white)
-        return mean, np.maximum(left, 0) + own.nugget
+        return mean, features, white
 
-    def covariance(self, inputs: Floats, given: Integers) -> Floats:
-        """Between the process at these inputs and at the given ones among them, less the nugget."""
-        own = self.hyperparameters
-        bent = own.bend(inputs)
-        white = self._whitener @ own.covariance(self._bent, bent)
-        return own.covariance(bent, bent[given]) - white.T @ white[:, given]
+    def _variance(self, features: Floats, white: Floats) -> Floats:
+        prior = self.hyperparameters.variance + np.vecdot(features, features)
+        return np.maximum(prior - np.vecdot(white, white), 0)
+
+    def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
+        """The mean of each column, and the variance that they share, nugget included."""
+        mean, features, white = self._explained(inputs)
+        return mean, self._variance(features, white) + self.hyperparameters.nugget
+
+    def predict_sets(self, sets: Floats) -> tuple[Floats, Floats, Covariances]:
+        """The first column's mean, variance and covariances, all less the nugget.
+
+        `sets` is sets × points × inputs. They differ only in inputs that are constant within each.
+        """
+        flat, own = self._explained(sets.reshape(-1, sets.shape[2])), self.hyperparameters
+        mean, features, white = (each.reshape(*sets.shape[:2], -1) for each in flat)
+        bent = own.bend(sets[0])
+
+        def covariances(batch: slice, given: Integers) -> Floats:
+            trend, explained = (x[batch] @ x[batch, given].mT for x in (features, white))
+            return own.local(bent, own.right_side(bent[given])) + trend - explained
+
+        return mean[..., 0], self._variance(features, white), covariances
 
     def smoother(self, inputs: Floats) -> Floats:
         """The weight of each row of the targets in the mean at each input."""
@@ -152,15 +182,21 @@ class GaussianProcess:
         return self._solved * variance[:, None], variance
 
 
-def _inverse_root(covariance: Floats, diagonal: Floats) -> Floats:
+def _root(covariance: Floats, diagonal: Floats) -> Floats:
     """Raises the diagonal, tenfold at a time, in the rare case that rounding defeats Cholesky."""
-    for lift in (0, *10.0 ** np.arange(-13, 0)):
+    for lift in _LIFTS:
         matrix = covariance.copy()
-        matrix.flat[:: len(matrix) + 1] += diagonal + lift * covariance.diagonal().max()
+        matrix.ravel()[:: len(matrix) + 1] += diagonal + (
+            lift and lift * covariance.diagonal().max()
+        )
         root, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         if not failed:
             break
-    return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+    return root
+
+
+def _inverse_root(covariance: Floats, diagonal: Floats) -> Floats:
+    return lapack.dtrtri(_root(covariance, diagonal), lower=True, overwrite_c=True)[0]
 
 
 @cache

@@ -5,8 +5,8 @@ from itertools import zip_longest
 
 import numpy as np
 
-from stochcal.arrays import Floats, Integers
-from stochcal.emulator.gp import GaussianProcess, fit_process
+from stochcal.arrays import Floats
+from stochcal.emulator.gp import Covariances, GaussianProcess, fit_process
 from stochcal.emulator.sketch import Sketch, fit_sketch
 
 # Leading columns matter most and get a process each; later ones share, which also steadies them.
@@ -69,10 +69,15 @@ class Regression:
         own = [(p.targets, np.array([p.hyperparameters.nugget])) for p in self.processes]
         return _side_by_side(own)[1][0] * self.inflation * self.sd**2
 
-    def covariance(self, inputs: Floats, given: Integers) -> Floats:
-        """Of the first column, between these inputs and the given ones among them."""
-        standard = self.processes[0].covariance(self._standard(inputs), given)
-        return standard * self.inflation[0] * self.sd[0] ** 2
+    def predict_sets(self, sets: Floats) -> tuple[Floats, Floats, Covariances]:
+        """As the first process's, in the first column's units."""
+        mean, variance, covariances = self.processes[0].predict_sets(self._standard(sets))
+        scale = self.inflation[0] * self.sd[0] ** 2
+        return (
+            self.centre[0] + mean * self.sd[0],
+            variance * scale,
+            lambda batch, given: covariances(batch, given) * scale,
+        )
 
     def smoother(self, inputs: Floats) -> Floats:
         """The weight of each setting in the first column's mean at each input."""

@@ -9,6 +9,7 @@ from numba import njit
 
 from stochcal.arrays import Floats, Integers
 
+_BLOCK = 8
 _compiled = njit(cache=True, fastmath={"contract", "arcp"}, error_model="numpy", nogil=True)
 
 
@@ -74,6 +75,18 @@ def factor(
 
 
 @_compiled
+def _add_products(block: Floats, gram: Floats) -> None:
+    """Several rows at once, since one row's products would spend their time fetching `gram`."""
+    for c in range(len(gram)):
+        for other in range(c + 1):
+            for b in range(gram.shape[2]):
+                total = gram[c, other, b]
+                for row in range(_BLOCK):
+                    total += block[row, c, b] * block[row, other, b]
+                gram[c, other, b] = total
+
+
+@_compiled
 def whiten(
     transitions: Floats,
     step: Integers,
@@ -89,8 +102,9 @@ def whiten(
     width = fixed.shape[1] + len(varying)
     gram, last = np.zeros((width, width, batch)), np.empty((count, batch))
     state, ahead = np.zeros((size, width, batch)), np.empty((size, width, batch))
-    white = np.empty((width, batch))
+    block = np.empty((_BLOCK, width, batch))
     for n in range(count):
+        white = block[n % _BLOCK]
         _multiply(transitions[step[n]], state, ahead, False)
         for c in range(width):
             if c < fixed.shape[1]:
@@ -110,11 +124,11 @@ def whiten(
             for i in range(size):
                 for b in range(batch):
                     state[i, c, b] = ahead[i, c, b] + gains[n, i, b] * white[c, b]
-            for other in range(c + 1):
-                for b in range(batch):
-                    gram[c, other, b] += white[c, b] * white[other, b]
         for b in range(batch):
             last[n, b] = white[width - 1, b]
+        if n % _BLOCK == _BLOCK - 1 or n == count - 1:
+            block[n % _BLOCK + 1 :] = 0
+            _add_products(block, gram)
     full = np.empty((batch, width, width))
     for b in range(batch):
         for c in range(width):

@@ -4,6 +4,7 @@ Each proposal brings a fresh realization, and a chain keeps its realization unti
 accepted. That samples the exact joint posterior of θ and the realization (Andrieu & Roberts 2009).
 """
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +22,7 @@ from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Moments, Part, Parts
 from stochcal.methods.river import RiverMoments
 from stochcal.problem import Problem
-from stochcal.simulate import simulate
+from stochcal.simulate import Run, simulate
 from stochcal.simulators.river import RiverModel
 from stochcal.study.functions import UserFunction, describe
 from stochcal.study.model import Study
@@ -30,6 +31,9 @@ from stochcal.transforms import transform_values
 
 # The χ² that the simulator's noise may add before fresh realizations are hardly ever accepted.
 _MOST_NOISE = 2
+_TRIAL_RUNS = 8
+# In seconds a run.
+_WORTH_WORKERS = 2e-3
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Direct:
     grid: pd.DataFrame
     settings: pd.DataFrame
     river: RiverMoments | None = None
+    cores: int = 1
 
     def at(self, layout: Layout, study: Study) -> Parts:
         if study.closed_form:
@@ -56,10 +61,18 @@ class Direct:
             )
         return values
 
+    def _runs(self, study: Study, theta: Floats) -> list[Run]:
+        """The first few show whether workers would pay. A run is the same wherever it is made."""
+        make = partial(simulate, study.simulator, seed=study.seed, replicates=1, store=None)
+        settings, start = self._named(theta), time.perf_counter()
+        if self.cores == 1 or len(settings) <= _TRIAL_RUNS:
+            return make(settings)
+        runs = make(settings[:_TRIAL_RUNS])
+        slow = time.perf_counter() - start > _TRIAL_RUNS * _WORTH_WORKERS
+        return runs + make(settings[_TRIAL_RUNS:], cores=self.cores if slow else 1)
+
     def _realizations(self, layout: Layout, study: Study, theta: Floats) -> Iterator[Part]:
-        runs = simulate(
-            study.simulator, self._named(theta), seed=study.seed, replicates=1, store=None
-        )
+        runs = self._runs(study, theta)
         if any(run.failure and run.failure.kind == "timeout" for run in runs):
             raise StudyError(
                 "a run timed out in the direct sampler, which would bias it: raise `timeout`"

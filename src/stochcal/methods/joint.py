@@ -2,12 +2,13 @@
 
     π(θ, ρ | y, runs) ∝ p(y | θ, ρ, runs) π(θ) × p(runs | ρ) π(ρ)
 
-Hamiltonian moves that leave the second factor invariant propose ρ, and the first accepts them.
+Moves that leave the second factor invariant propose ρ. The first accepts them, with θ summed over
+an ensemble of draws that holds the chain's own (Neal 2011), so that θ can follow ρ.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
-from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -15,24 +16,21 @@ import numpy as np
 from stochcal.arrays import Floats, Integers
 from stochcal.draws import Draws
 from stochcal.emulator.failures import FailureRegion
-from stochcal.emulator.gp import (
-    GaussianProcess,
-    Hyperparameters,
-    hyperprior,
-    negative_log_posterior,
-)
+from stochcal.emulator.gp import GaussianProcess
+from stochcal.emulator.hyperposterior import Move, State, position_of
 from stochcal.emulator.noise import Noise
 from stochcal.emulator.regression import Regression
 from stochcal.likelihood.moments import Surrogate
 from stochcal.posterior import Posterior
 from stochcal.problem import Problem
 from stochcal.sampling.chains import extend_until_converged
-from stochcal.sampling.hamiltonian import Hamiltonian
-from stochcal.sampling.mixture import Mixture, fit_mixture
+from stochcal.sampling.mixture import Mixture, fit_mixture, log_sum_exp
 
 _CHAINS = 4
-_WARM_UP = 40
-_JUMPS = 16
+_WARM_UP = 48
+_ENSEMBLE = 32
+# Sweeps for which an ensemble serves.
+_KEPT_FOR = 3
 
 
 def _changed(node: Any, change: Callable[[GaussianProcess], GaussianProcess]) -> Any:
@@ -61,84 +59,54 @@ def with_processes(surrogate: Surrogate, processes: list[GaussianProcess]) -> Su
     return _changed(surrogate, lambda _: next(remaining))
 
 
-def _sampled(process: GaussianProcess) -> Integers:
-    """The log lengths, log variance and log trend. The bends and the nugget stay as fitted."""
-    return np.r_[: process.inputs.shape[1], -3, -2]
-
-
-def _position(process: GaussianProcess) -> Floats:
-    return process.hyperparameters.vector[_sampled(process)]
-
-
-def moved(process: GaussianProcess, position: Floats) -> GaussianProcess:
-    vector = process.hyperparameters.vector.copy()
-    vector[_sampled(process)] = position
-    return replace(process, hyperparameters=Hyperparameters(vector))
-
-
-def energy(process: GaussianProcess, position: Floats) -> tuple[float, Floats]:
-    """−log p(runs | ρ) π(ρ), and its gradient."""
-    vector = moved(process, position).hyperparameters.vector
-    with np.errstate(all="ignore"):
-        value, gradient = negative_log_posterior(
-            vector, process.inputs, process.targets, process.noise
-        )
-    return value, gradient[_sampled(process)]
-
-
-def _tuned(process: GaussianProcess, rng: np.random.Generator) -> Hamiltonian:
-    widest = hyperprior(process.inputs.shape[1])[1][_sampled(process)]
-    return Hamiltonian.tuned(partial(energy, process), _position(process), widest, rng)
-
-
 @dataclass
 class _Chain:
     surrogate: Surrogate
-    processes: list[GaussianProcess]
+    states: list[State]
     posterior: Posterior
     z: Floats
-    density: float
+    """The ensemble; `own` is the chain's place in it."""
+    own: int = 0
 
-    def move_hyperparameters(self, moves: dict[int, Hamiltonian], rng: np.random.Generator) -> bool:
-        proposed = list(self.processes)
-        for index, move in moves.items():
-            proposed[index] = moved(proposed[index], move.step(_position(proposed[index]), rng))
-        posterior = self.posterior.under(with_processes(self.surrogate, proposed))
-        density = posterior(self.z[None])[0]
-        if accepted := bool(density + rng.exponential() > self.density):
-            self.processes, self.posterior, self.density = proposed, posterior, density
+    def renew(self, mixture: Mixture, rng: np.random.Generator) -> None:
+        self.z, self.own = np.vstack([self.z[self.own], mixture.draw(_ENSEMBLE - 1, rng)]), 0
+        self.log_mixture = mixture.log_density(self.z)
+        self.log_weights = self.posterior(self.z) - self.log_mixture
+
+    def move(self, moves: list[Move], block: Integers, rng: np.random.Generator) -> bool:
+        states = list(self.states)
+        for index in block:
+            states[index] = moves[index](states[index], rng)
+        processes = [state.process for state in states]
+        posterior = self.posterior.under(with_processes(self.surrogate, processes))
+        log_weights = posterior(self.z) - self.log_mixture
+        gain = log_sum_exp(log_weights) - log_sum_exp(self.log_weights)
+        if accepted := bool(gain + rng.exponential() > 0):
+            self.states, self.posterior, self.log_weights = states, posterior, log_weights
         return accepted
 
-    def move_parameters(self, mixture: Mixture, rng: np.random.Generator) -> None:
-        """One local step, then several independent ones."""
-        points = np.vstack([self.z, mixture.step(self.z[None], rng), mixture.draw(_JUMPS, rng)])
-        densities = np.append(self.density, self.posterior(points[1:]))
-        weights, held = densities - mixture.log_density(points), 0
-        for offered in range(1, len(points)):
-            held = offered if weights[offered] + rng.exponential() > weights[held] else held
-        self.z, self.density = points[held], densities[held]
+    def draw(self, rng: np.random.Generator) -> Floats:
+        self.own = int(np.argmax(self.log_weights + rng.gumbel(size=_ENSEMBLE)))
+        return np.concatenate([self.z[self.own], *(position_of(s.process) for s in self.states)])
 
 
 def sample_jointly(problem: Problem, surrogate: Surrogate, fitted: Draws) -> Draws:
     """`fitted` holds draws at the fitted hyperparameters, from which the chains set out."""
     rng, processes = problem.random("joint"), processes_of(surrogate)
-    moves = [_tuned(process, rng) for process in processes]
-    processes = [moved(process, move.mode) for process, move in zip(processes, moves, strict=True)]
+    moves = [Move.learnt(process, rng) for process in processes]
     posterior = Posterior(problem, with_processes(surrogate, processes))
     start = posterior.space.to_normal(fitted.table().to_numpy())
-    chains = [
-        _Chain(surrogate, processes, posterior, z, posterior(z[None])[0])
-        for z in rng.choice(start, _CHAINS)
-    ]
+    states, sweeps = [move.start for move in moves], count()
+    chains = [_Chain(surrogate, states, posterior, z[None]) for z in rng.choice(start, _CHAINS)]
 
     def sweep(mixture: Mixture, blocks: int) -> tuple[Floats, float]:
-        accepted = []
+        accepted, renews = [], next(sweeps) % _KEPT_FOR == 0
         for chain in chains:
+            if renews:
+                chain.renew(mixture, rng)
             for block in np.array_split(rng.permutation(len(moves)), blocks):
-                accepted.append(chain.move_hyperparameters({i: moves[i] for i in block}, rng))
-            chain.move_parameters(mixture, rng)
-        rows = [np.concatenate([chain.z, *map(_position, chain.processes)]) for chain in chains]
-        return np.array(rows), float(np.mean(accepted))
+                accepted.append(chain.move(moves, block, rng))
+        return np.array([chain.draw(rng) for chain in chains]), float(np.mean(accepted))
 
     # The joint posterior is the wider one, so the first proposals are spread out.
     narrow = fit_mixture(start, 8, rng)

@@ -53,21 +53,15 @@ class KennedyOHagan:
             noise: dict[str, list[Term]] = {}
             for state, geometry in layout.states.items():
                 regression, own = self.process_of(state), inputs[:, geometry.rows]
-                centre, variance = regression.predict(own.reshape(-1, own.shape[2]))
-                mean[geometry.rows] = centre.reshape(own.shape[:2]).T
-                nugget = regression.nuggets[0]
-                diagonal = variance.reshape(own.shape[:2]).T - nugget
-                doubt[state] = [Dense(np.ones(1), partial(_covariance, regression, own), diagonal)]
+                centre, variance, covariances = regression.predict_sets(own)
+                mean[geometry.rows], nugget = centre.T, regression.nuggets[0]
+                doubt[state] = [Dense(np.ones(1), covariances, variance.T)]
                 noise[state] = [Dense(np.sqrt([nugget]), partial(_coincide, own[0]), np.ones(1))]
             yield Part(
                 np.arange(len(theta)), replace(Moments.exact(mean), doubt=doubt, noise=noise)
             )
 
         return parts
-
-
-def _covariance(regression: Regression, inputs: Floats, batch: slice, given: Integers) -> Floats:
-    return np.array([regression.covariance(points, given) for points in inputs[batch]])
 
 
 def _coincide(inputs: Floats, batch: slice, given: Integers) -> Floats:

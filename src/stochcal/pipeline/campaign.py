@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from stochcal.check import check_grid, check_output
-from stochcal.design import Wave, design
-from stochcal.ensemble import Ensemble
+from stochcal.design import design
+from stochcal.ensemble import Ensemble, Wave
 from stochcal.parameters import check_coverage
 from stochcal.pipeline.ledger import Ledger
 from stochcal.pipeline.plan import wave_sizes

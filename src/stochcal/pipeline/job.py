@@ -35,6 +35,8 @@ def run_stage(stage: Callable[..., None]) -> None:
             raise StudyError("the study or one of its files changed during the run: start it again")
         cores = max(1, int(threads) // plan.resources.threads)
         results = Results(Path(folder), Problem(plan.study), cores)
+        if name != "gather":
+            results.rely_on_gathered()
         with results.timed(log_path.stem):
             stage(results, **arguments)
 

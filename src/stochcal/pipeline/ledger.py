@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from stochcal import storage
-from stochcal.design import Wave
 from stochcal.digest import digest
+from stochcal.ensemble import Wave
 from stochcal.pipeline.folder import LEDGER_SUFFIX
 from stochcal.problem import Problem
 from stochcal.simulate import simulator_key

@@ -30,7 +30,11 @@ class Requests:
         return _FITTING_MB * attempt
 
     def sampling_threads(self, wildcards: Wildcards) -> int:
-        return self.plans[wildcards.study].study.sampling_threads
+        """All cores if they would lie idle; else several only for the Markov river's loops."""
+        study = self.plans[wildcards.study].study
+        if len(self.plans) == 1 and not self.cluster:
+            return self.workflow.cores
+        return _ANALYSIS_THREADS if study.markov_river and study.method == "direct" else 1
 
     def analysis_threads(self, wildcards: Wildcards) -> int:
         own = self.plans[wildcards.study].resources.threads

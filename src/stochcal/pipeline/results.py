@@ -14,7 +14,7 @@ import pandas as pd
 
 from stochcal import storage
 from stochcal.draws import Draws
-from stochcal.ensemble import Ensemble
+from stochcal.ensemble import Ensemble, Wave
 from stochcal.pipeline.folder import RUNS
 from stochcal.problem import Problem
 
@@ -61,6 +61,17 @@ class Results:
         return cast(Ensemble, self.read("ensemble", Ensemble))
 
     @cached_property
+    def waves(self) -> tuple[Wave, ...]:
+        return self.read("waves", tuple[Wave, ...])
+
+    def rely_on_gathered(self) -> None:
+        """Runs made elsewhere set the default priors. Once gathered, they are not read again."""
+        if not self.problem.study.runnable and (self.folder / "waves.nc").exists():
+            known = vars(self.problem)
+            known["given_settings"] = pd.concat([wave.settings for wave in self.waves])
+            known.pop("given_ensemble", None)
+
+    @cached_property
     def bases(self) -> Any:
         from stochcal.basis import basis
 
@@ -86,14 +97,13 @@ class Results:
         return self.read("predictions", pd.DataFrame)
 
     def outcome(self) -> "Outcome":
-        from stochcal.design import Wave
         from stochcal.emulate import CrossValidation
         from stochcal.outcome import Outcome
 
         vars(self.draws)["summary"] = self.summary  # Its diagnostics are slow to import.
         return Outcome(
             problem=self.problem,
-            waves=self.read("waves", tuple[Wave, ...]),
+            waves=self.waves,
             ensemble=self.ensemble,
             bases=self.bases,
             surrogate=self.surrogate,

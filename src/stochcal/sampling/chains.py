@@ -19,9 +19,6 @@ _SHORTEST_CHAIN = 200
 _ESS_FOR_R_HAT = 2200
 _BATCH = 2048
 _MOST_JUMPS = 24
-_MOST_LESSONS = 3
-# Mixtures are refitted while fewer proposals than this are accepted.
-_WELL_LEARNT = 0.4
 # Below this acceptance, chains need local steps from the outset.
 _HOPELESS = 0.04
 _MOST_PROPOSALS_PER_DRAW = 150
@@ -99,21 +96,12 @@ class _Attempt:
     ) -> None:
         self.visited, self.readout, self.rng = population, readout, rng
         self.view, self.population = View.of(posterior, population)
-        self.proposer = Proposer.of(self.population, rng)
-        self.mixture = self.proposer.first(rng)
-        self.size, lessons = population_size(self.mixture.dimension), None
-        for _ in range(_MOST_LESSONS):
-            lesson = self._draw(3 * self.size)
-            lessons = lessons.join(lesson) if lessons else lesson
-            self.mixture = self.proposer.after(lessons, rng)
-            if lesson.acceptance > _WELL_LEARNT:
-                break
-        self.acceptance = max(lesson.acceptance, 1e-3)
+        self.proposer = Proposer.of(self.view.posterior, self.population, rng)
+        self.size = population_size(population.points.shape[1])
+        self.mixture, self.acceptance = self.proposer.learn(3 * self.size)
 
     def _draw(self, count: float) -> Pool:
-        return Pool.drawn(
-            self.view.posterior, self.mixture, self.proposer.guard, int(count), self.rng
-        )
+        return self.proposer.draw(self.mixture, count)
 
     def through_a_pool(self, ess: float, most_draws: int) -> tuple[Floats, float]:
         """Gather proposals until they look enough, and only then run chains through them."""
@@ -128,11 +116,12 @@ class _Attempt:
                     break
                 # Far less than the acceptance promises means that chains would stick somewhere.
                 if sticks := worth.min() < len(pool) * pool.acceptance / 5:
-                    self.mixture = self.proposer.after(pool, self.rng)
+                    self.mixture = self.proposer.refit(pool)
                 growth = 0.4 if sticks else np.clip(1.05 * lack - 1, 0.1, 1)
                 pool = pool.join(self._draw(growth * len(pool)))
             jumps = max(1, int(len(pool) / CHAINS / min(length, most_draws)))
-            move = MixtureMove(pool.mixture, offers(pool, jumps, self.rng), 0, self.rng)
+            mixture = self.proposer.guarded(pool.fitted)
+            move = MixtureMove(mixture, offers(pool, jumps, self.rng), 0, self.rng)
             draws = self.run(self._sampler(move), min(len(pool) // (CHAINS * jumps), most_draws))
             shortfall = float(diagnose(draws).shortfall(ess).max())
             if shortfall < 1 or draws.shape[1] >= most_draws or len(pool) > most:
@@ -148,7 +137,7 @@ class _Attempt:
         offered = (one for pool in pools for one in offers(pool, jumps, self.rng))
         local_steps = effort * float(np.clip(0.015 / self.acceptance**2, 0.3, 2))
         return self._sampler(
-            MixtureMove(self._draw(CHAINS).mixture, offered, local_steps, self.rng)
+            MixtureMove(self.proposer.guarded(self.mixture), offered, local_steps, self.rng)
         )
 
     def _sampler(self, move: MixtureMove) -> emcee.EnsembleSampler:

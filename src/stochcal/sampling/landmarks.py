@@ -74,7 +74,7 @@ def _leads_elsewhere(
     edge = np.quantile(mixture.log_density(members), _EDGE)
 
     def among(point: Floats, height: float) -> bool:
-        return height > lowest and mixture.log_density(point[None, :known])[0] > edge
+        return bool(height > lowest and mixture.log_density(point[None, :known])[0] > edge)
 
     pairs = zip(starts[:_CLIMBS], windows.factors, strict=False)
     ends = (_climb(posterior, start, factor, among) for start, factor in pairs)

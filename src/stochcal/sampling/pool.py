@@ -15,7 +15,10 @@ from stochcal.arrays import Floats, Integers
 from stochcal.sampling.mixture import Mixture, fit_mixture
 from stochcal.sampling.population import LogDensity, Population, flattening_power
 
-GUARD_SHARE = 0.15
+_GUARD_SHARE = 0.15
+_MOST_LESSONS = 3
+# Lessons go on while fewer proposals than this are accepted.
+_WELL_LEARNT = 0.4
 _MOST_FITTED = 5000
 _MOST_THIN = 800
 # In posterior sds.
@@ -27,35 +30,17 @@ class Pool:
     """Draws from the blend of a fitted mixture, which may change, and a guard, which does not."""
 
     fitted: Mixture
-    guard: Mixture
     points: Floats
     log_posterior: Floats
     log_fitted: Floats
     log_guard: Floats
 
-    @classmethod
-    def drawn(
-        cls,
-        posterior: LogDensity,
-        fitted: Mixture,
-        guard: Mixture,
-        count: int,
-        rng: np.random.Generator,
-    ) -> "Pool":
-        points = fitted.blend(guard, GUARD_SHARE).draw(count, rng)
-        densities = posterior(points), fitted.log_density(points), guard.log_density(points)
-        return cls(fitted, guard, points, *densities)
-
     def __len__(self) -> int:
         return len(self.points)
 
-    @property
-    def mixture(self) -> Mixture:
-        return self.fitted.blend(self.guard, GUARD_SHARE)
-
     @cached_property
     def log_mixture(self) -> Floats:
-        return _log_blend(self.log_fitted, self.log_guard, GUARD_SHARE)
+        return _log_blend(self.log_fitted, self.log_guard, _GUARD_SHARE)
 
     @property
     def log_weights(self) -> Floats:
@@ -89,7 +74,6 @@ class Pool:
             fitted, log_fitted = fitted.blend(other.fitted, share), _log_blend(ours, theirs, share)
         return Pool(
             fitted,
-            self.guard,
             np.vstack([self.points, other.points]),
             np.append(self.log_posterior, other.log_posterior),
             log_fitted,
@@ -113,21 +97,44 @@ def _log_blend(first: Floats, second: Floats, share: float) -> Floats:
 
 @dataclass(frozen=True)
 class Proposer:
-    """Fits mixtures that cover a posterior, its tails above all."""
+    """Fits mixtures that cover a posterior, its tails above all, and draws from them."""
 
+    posterior: LogDensity
     population: Population
     guard: Mixture
     """Reaches where the population does not: out along each coordinate, and to hotter stages."""
+    rng: np.random.Generator
 
     @classmethod
-    def of(cls, population: Population, rng: np.random.Generator) -> "Proposer":
-        hotter = fit_mixture(np.vstack(population.hotter or [population.points]), 10, rng)
-        return cls(population, hotter.blend(_rays(population.points), 0.5))
+    def of(cls, posterior: LogDensity, draws: Population, rng: np.random.Generator) -> "Proposer":
+        hotter = fit_mixture(np.vstack(draws.hotter or [draws.points]), 10, rng)
+        return cls(
+            posterior, draws, hotter.blend(_rays(fit_mixture(draws.points, 1, rng)), 0.5), rng
+        )
 
-    def first(self, rng: np.random.Generator) -> Mixture:
-        return fit_mixture(self.population.points, 8, rng).blend(self.guard, 0.4)
+    def guarded(self, fitted: Mixture) -> Mixture:
+        return fitted.blend(self.guard, _GUARD_SHARE)
 
-    def after(self, pool: Pool, rng: np.random.Generator) -> Mixture:
+    def draw(self, fitted: Mixture, count: float) -> Pool:
+        points = self.guarded(fitted).draw(int(count), self.rng)
+        densities = fitted.log_density(points), self.guard.log_density(points)
+        return Pool(fitted, points, self.posterior(points), *densities)
+
+    def learn(self, count: int) -> tuple[Mixture, float]:
+        """A mixture fitted to lessons of `count` trial draws, and the last lesson's acceptance."""
+        fitted = fit_mixture(self.population.points, 8, self.rng).blend(self.guard, 0.4)
+        lessons = None
+        for _ in range(_MOST_LESSONS):
+            lesson = self.draw(fitted, count)
+            lessons = lessons.join(lesson) if lessons else lesson
+            fitted = self.refit(lessons)
+            if lesson.acceptance > _WELL_LEARNT:
+                break
+        return fitted, max(lesson.acceptance, 1e-3)
+
+    def refit(self, pool: Pool) -> Mixture:
+        """For the bulk, for a flatter power, and for wherever those two are thinnest."""
+        rng = self.rng
         population, (rows, weights) = self.population, pool.thinned(1, rng)
         points = np.vstack([pool.points[rows], population.points])
         values = np.append(pool.log_posterior[rows], population.log_posterior)
@@ -144,12 +151,11 @@ class Proposer:
         return mixture.blend(patch, 0.25)
 
 
-def _rays(points: Floats) -> Mixture:
-    """The points' own spread, stretched along each coordinate in turn.
+def _rays(base: Mixture) -> Mixture:
+    """One component, stretched along each coordinate in turn.
 
     A t distribution's far draws are far in every coordinate at once, and so miss a narrow arm.
     """
-    base = fit_mixture(points, 1, np.random.default_rng(0))
     covariance, unit = base.factors[0] @ base.factors[0].T, np.eye(base.dimension)
     stretched = covariance * (1 + _RAY_LENGTH**2 * unit[:, :, None] * unit[:, None, :])
     return replace(

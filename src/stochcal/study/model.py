@@ -152,9 +152,10 @@ class Study(Section):
         return river if isinstance(river, RiverSimulator) and river.model == "markov" else None
 
     @property
-    def sampling_threads(self) -> int:
-        """How many the sampler can use: only the Markov river's time goes to compiled loops."""
-        return 4 if self.markov_river and self.method == "direct" and not self.closed_form else 1
+    def samples_simulator(self) -> bool:
+        """Whether the sampler calls a simulator's own code, which threads must not share."""
+        river = isinstance(self.simulator, RiverSimulator)
+        return self.method == "direct" and bool(self.closed_form or not river)
 
     @property
     def runnable(self) -> bool:

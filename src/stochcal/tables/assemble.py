@@ -1,6 +1,6 @@
 """From each run's own table to one grid and a matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -37,8 +37,8 @@ def assemble(
     values = np.empty((len(tables), len(grid)))
     values[0] = first
     for run, table in enumerate(tables[1:], 1):
-        if shortcut and shortcut.fits(table):
-            values[run] = shortcut.values(table)
+        if shortcut and (found := shortcut.values(table)) is not None:
+            values[run] = found
         else:
             own, values_on_own = _one_run(table, replace(reader, source=f"output of run {run + 1}"))
             _check_same_grid(grid, own, run)
@@ -59,7 +59,7 @@ class _Shortcut:
     """Where the values lie in any table whose keys equal the first one's, cell for cell."""
 
     first: pd.DataFrame
-    keys: dict[object, np.ndarray]
+    keys: dict[object, Callable[[pd.Series], bool]]
     value_columns: list[object]
     order: Integers
 
@@ -77,28 +77,31 @@ class _Shortcut:
             return None
         column, row = np.divmod(marks.astype(int), len(first))
         used, column = np.unique(column, return_inverse=True)
-        cells = {name: np.asarray(first[name]) for name in keys}
+        cells = {name: _equality_with(first[name]) for name in keys}
         return cls(first, cells, [numeric[at] for at in used], column * len(first) + row)
 
-    def fits(self, table: pd.DataFrame) -> bool:
-        return (
+    def values(self, table: pd.DataFrame) -> Floats | None:
+        """None for a table with other keys."""
+        if not (
             isinstance(table, pd.DataFrame)
-            and table.columns.equals(self.first.columns)
+            and table.columns.tolist() == self.first.columns.tolist()
             and table.index.equals(self.first.index)
-            and all(table[name].dtype.kind in "fiu" for name in self.value_columns)
-            and all(_equal(table[name], self.first[name], c) for name, c in self.keys.items())
-        )
+            and all(equals(table[name]) for name, equals in self.keys.items())
+        ):
+            return None
+        columns = [table[name] for name in self.value_columns]
+        if any(column.dtype.kind not in "fiu" for column in columns):
+            return None
+        return np.concatenate([c.to_numpy(float, na_value=np.nan) for c in columns])[self.order]
 
-    def values(self, table: pd.DataFrame) -> Floats:
-        columns = [table[name].to_numpy(float, na_value=np.nan) for name in self.value_columns]
-        return np.concatenate(columns)[self.order]
 
-
-def _equal(column: pd.Series, first: pd.Series, cells: np.ndarray) -> bool:
-    # Comparing lists is quick for text, since equal words are mostly the same object.
-    if column.dtype == "str" and first.dtype == "str":
-        return bool(np.asarray(column).tolist() == cells.tolist())
-    return bool(column.array.equals(first.array))
+def _equality_with(first: pd.Series) -> Callable[[pd.Series], bool]:
+    kind, array, cells = first.dtype, first.array, np.asarray(first)
+    if kind == "str":
+        # Comparing lists is quick for text, since equal words are mostly the same object.
+        words = cells.tolist()
+        return lambda column: column.dtype == kind and np.asarray(column.array).tolist() == words
+    return lambda column: bool(column.array.equals(array))
 
 
 def _check_same_grid(grid: pd.DataFrame, own: pd.DataFrame, run: int) -> None:

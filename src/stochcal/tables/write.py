@@ -16,7 +16,8 @@ def write_csv(frame: pd.DataFrame, path: Path | str) -> None:
     safe = frame.rename(columns=_inert)
     for at, (_, column) in enumerate(frame.items()):
         if is_text(column):
-            safe.isetitem(at, column.astype(object).map(_inert))
+            words = column.astype(object)
+            safe.isetitem(at, words.map({word: _inert(word) for word in words.unique()}))
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
