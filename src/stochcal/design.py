@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
-from scipy.stats import qmc
 
 from stochcal.arrays import Floats
 from stochcal.basis import default_bases
@@ -49,6 +48,8 @@ def _fill_space(space: Space, count: int, earlier: Floats, rng: np.random.Genera
     """An optimised Latin hypercube, with any point that cannot be used put where there is room."""
     chosen = earlier
     if not len(earlier):
+        from scipy.stats import qmc
+
         optimisation = "random-cd" if count <= 300 and len(space.names) > 1 else None
         cube = qmc.LatinHypercube(len(space.names), optimization=optimisation, rng=rng).random(
             count

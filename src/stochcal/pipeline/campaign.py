@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 
 from stochcal.check import check_grid, check_output
-from stochcal.design import design
 from stochcal.ensemble import Ensemble, Wave
 from stochcal.parameters import check_coverage
 from stochcal.pipeline.ledger import Ledger
@@ -36,6 +35,8 @@ class Campaign:
     def wave(self, index: int) -> Wave:
         start, stop = sum(self.sizes[:index]), sum(self.sizes[: index + 1])
         if len(self.ledger) < stop:
+            from stochcal.design import design
+
             runs = self._gather(index) if index else None
             tried = self.ledger.settings() if len(self.ledger) else None
             with one_thread():

@@ -1,6 +1,7 @@
 """What every script of the workflow needs: its study, a log, progress, and errors in one line."""
 
 import fcntl
+import gc
 import json
 import os
 import sys
@@ -39,6 +40,7 @@ def run_stage(stage: Callable[..., None]) -> None:
             results.rely_on_gathered()
         with results.timed(log_path.stem):
             stage(results, **arguments)
+    gc.freeze()  # Or Python spends a fifth of a second sweeping the libraries' objects as it exits.
 
 
 @contextmanager
