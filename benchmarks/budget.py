@@ -1,6 +1,6 @@
 """Distance from the exact posterior against the number of runs, beside surmise.
 
-Run as `python -m benchmarks.budget [--redo-peers]`.
+Run as `python -m benchmarks.budget`.
 
 surmise has no design of its own, so its sequential one is made here: the smallest hypercube, then a
 stage up to each next budget, drawn from its posterior so far at the power 0.5. Its distances come
@@ -17,7 +17,6 @@ from threadpoolctl import threadpool_limits
 from benchmarks import problems
 from benchmarks.distance import distances, reference
 from benchmarks.harness import posterior_draws, publish, study
-from benchmarks.peers import command_line
 from benchmarks.peers.calibration import Calibration, Runs, surmise
 from benchmarks.peers.plots import save
 from benchmarks.speed import CASES
@@ -28,7 +27,7 @@ from stochcal.problem import Problem
 BUDGETS = (30, 50, 100, 200, 300)
 SEEDS = range(1, 6)
 LENGTH, POWER = 100, 0.5
-# At 100 runs in one shot, the speed benchmark's longer chains serve here too.
+# At 100 runs in one shot, the chains are as long as in the speed benchmark.
 LENGTHS = {100: CASES["benchmark"][1]}
 CASE = problems.benchmark()
 LINES = {
@@ -99,9 +98,8 @@ def plot(table: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    command_line(__doc__, "surmise").parse_args()
     rows: list[dict] = []
-    for seed in SEEDS:  # The first run is long, so each seed updates the table and the plot.
+    for seed in SEEDS:  # It takes long, so each seed updates the table and the plot.
         with threadpool_limits(1):
             rows += measure(seed)
         groups = pd.DataFrame(rows).groupby(["tool", "runs"])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
+from benchmarks import tracer
 from stochcal.simulators import jakstat_exact
 
 ROOT = Path(__file__).parents[1]
@@ -140,14 +141,8 @@ def noisy() -> Problem:
 
 def pulse() -> Problem:
     """A tracer passing two stations. The peak moves with θ, and the data are precise."""
-    time = np.linspace(0.25, 15, 60)
-
-    def mean(theta: np.ndarray) -> np.ndarray:
-        mass, velocity, dispersion, decay = theta
-        spread = 4 * dispersion * time
-        offset = np.array([[3.0], [7.0]]) - velocity * time
-        return (mass * np.exp(-(offset**2) / spread - decay * time) / np.sqrt(spread)).ravel()
-
     parameters = _ranges(mass=(2, 10), velocity=(0.5, 2), dispersion=(0.03, 0.3), decay=(0, 0.2))
-    problem = Problem(parameters, _points(time, 0.06, ("upper", "lower")), mean)
+    problem = Problem(
+        parameters, _points(tracer.TIMES, 0.06, ("upper", "lower")), tracer.concentrations
+    )
     return problem.observed_at([6, 1.1, 0.1, 0.07], np.random.default_rng(4))

@@ -1,35 +1,31 @@
-"""Time and memory on large synthetic ensembles, from the arrays to the predictions.
+"""`stochcal run --cores 2` on large synthetic ensembles, from netCDF files to the report.
 
-Run as `python -m benchmarks.scale [CASE ...]`. Each case has a process of its own.
+Run as `python -m benchmarks.scale [CASE ...]`. Every case has the default discrepancy.
 """
 
-import resource
+import json
 import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy.stats import qmc
-from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import publish, study
-from stochcal.basis import basis
-from stochcal.calibrate import calibrate
-from stochcal.draws import require_convergence
-from stochcal.emulate import emulate
-from stochcal.ensemble import Ensemble
-from stochcal.predict import predict
+from benchmarks.harness import publish
+from benchmarks.page import show
+from benchmarks.timing import STAGES, STOCHCAL, stage_seconds, timed
 
-USUAL = {"places": 1, "times": 1000, "observed": 100, "replicates": 5}
+USUAL = {"times": 10_000, "observed": 1000, "replicates": 5}
 CASES = {
-    "usual": USUAL,
-    "outputs × 10": USUAL | {"times": 10_000},
-    "replicates × 10": USUAL | {"replicates": 50},
-    "observations × 10": USUAL | {"observed": 1000},
     "field": {"places": 200, "times": 500, "observed": 10_000, "settings": 200, "replicates": 5},
     "parameters": {"times": 50, "observed": 50, "settings": 2000, "parameters": 20},
     "states": {"states": 20, "times": 50, "observed": 400, "replicates": 5},
+    "usual": USUAL,
+    "outputs × 10": USUAL | {"times": 100_000},
+    "replicates × 10": USUAL | {"replicates": 50},
+    "observations × 10": USUAL | {"observed": 10_000},
 }
 
 
@@ -45,7 +41,8 @@ def waves_in_a_basin(theta: np.ndarray, grid: pd.DataFrame) -> np.ndarray:
     return total
 
 
-def measure(
+def write_study(
+    folder: Path,
     times: int,
     observed: int,
     places: int = 1,
@@ -53,60 +50,59 @@ def measure(
     settings: int = 100,
     parameters: int = 4,
     replicates: int = 1,
-) -> dict[str, float]:
+) -> np.ndarray:
+    """Write `study.yaml` and its files, and return the true parameters."""
     rng, names = np.random.default_rng(0), [f"p{index}" for index in range(parameters)]
-    levels = [
-        [f"s{i:02}" for i in range(states)],
-        np.linspace(0, 1, places),
-        np.linspace(0, 1, times),
-    ]
-    grid = pd.MultiIndex.from_product(levels, names=["state", "place", "time"]).to_frame(
-        index=False
-    )
+    labels = [f"s{index:02}" for index in range(states)]
+    axes = {"place": np.linspace(0, 1, places), "time": np.linspace(0, 1, times)}
+    grid = pd.MultiIndex.from_product([labels, *axes.values()], names=["state", *axes])
+    grid = grid.to_frame(index=False)
     theta, noise = qmc.LatinHypercube(parameters, rng=rng).random(settings), 0.05 * (replicates > 1)
-    values = np.empty((settings * replicates, len(grid)))
-    for runs, setting in zip(np.split(values, settings), theta, strict=True):
+    values = np.empty((settings, replicates, len(grid)))
+    for runs, setting in zip(values, theta, strict=True):
         runs[:] = rng.normal(waves_in_a_basin(setting, grid), noise, runs.shape)
-    of_run = np.repeat(np.arange(settings), replicates)
-    ensemble = Ensemble(
-        pd.DataFrame(theta, columns=names), np.zeros(settings, int), grid, values, of_run
-    )
+    values = values.reshape(settings, replicates, states, places, times)
+    dimensions = ("run", "replicate", *axes)
+    outputs = {label: (dimensions, values[:, :, index]) for index, label in enumerate(labels)}
+    xr.Dataset(outputs, {"run": range(settings), **axes}).to_netcdf(folder / "outputs.nc")
+    pd.DataFrame(theta, columns=names).to_csv(folder / "design.csv", index_label="run")
+
     truth = rng.uniform(0.3, 0.7, parameters)
     field = waves_in_a_basin(truth, grid) + 0.1 * np.sin(7 * grid["time"] + 4 * grid["place"])
-    data = grid.assign(value=rng.normal(field, np.hypot(noise, 0.1)), sd=0.1).sample(
-        observed, random_state=0
-    )
-    problem = study(
-        {
-            "simulator": {"python": print},
-            "parameters": {name: {"low": 0, "high": 1} for name in names},
-            "observations": data,
-        }
-    )
+    data = grid.assign(value=rng.normal(field, np.hypot(noise, 0.1)), sd=0.1)
+    data.sample(observed, random_state=0).to_csv(folder / "observations.csv", index=False)
+    study = {
+        "simulator": {"ensemble": {"design": "design.csv", "outputs": "outputs.nc"}},
+        "parameters": {name: {"low": 0, "high": 1} for name in names},
+        "observations": "observations.csv",
+    }
+    (folder / "study.yaml").write_text(json.dumps(study))
+    return truth
 
-    clock = [time.perf_counter()]
 
-    def timed(product: object) -> object:
-        clock.append(time.perf_counter())
-        return product
-
-    with threadpool_limits(1):
-        emulator = timed(emulate(problem, ensemble, timed(basis(problem, ensemble))))
-        draws = timed(calibrate(problem, emulator))
-        require_convergence(draws.summary, problem.study.sampler.ess)
-        timed(predict(problem, emulator, draws))
-    summary = draws.summary[:parameters]
+def measure(name: str) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        truth, results = write_study(folder, **CASES[name]), folder / "results" / "study"
+        cost = timed([*STOCHCAL, "run", "study.yaml", "--cores", "2"], folder)
+        summary, seconds = (
+            pd.read_csv(results / "summary.csv")[: len(truth)],
+            stage_seconds(results),
+        )
     return {
-        **dict(zip(("basis", "emulate", "calibrate", "predict"), np.diff(clock), strict=True)),
-        "seconds": clock[-1] - clock[0],
-        "GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
-        "worst |z|": (abs(summary["mean"] - truth) / summary["sd"]).max(),
+        "seconds": cost.seconds,
+        "GB": cost.gigabytes,
+        **{stage: seconds[stage] for stage in STAGES},
+        "worst error": abs(summary["mean"] - truth).max(),
     }
 
 
+def main(names: list[str]) -> None:
+    table = pd.DataFrame({name: measure(name) for name in names or CASES}).T.rename_axis("case")
+    publish(table, "scale")
+    if not names:
+        show(table.round(1), "scale")
+
+
 if __name__ == "__main__":
-    rows = {}
-    for name in sys.argv[1:] or CASES:
-        with ProcessPoolExecutor(1) as pool:
-            rows[name] = pool.submit(measure, **CASES[name]).result()
-    publish(pd.DataFrame(rows).T, "scale")
+    main(sys.argv[1:])

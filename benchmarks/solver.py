@@ -7,10 +7,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from benchmarks.harness import publish
+from benchmarks.page import show
 from stochcal.simulators import jakstat, jakstat_exact
 from stochcal.solver import solve
 
@@ -45,18 +49,20 @@ def best_seconds(work: Callable[[], object]) -> float:
 
 def throughput() -> None:
     runs = {
-        "JAK-STAT": partial(jakstat.solve_states, TYPICAL, TIMES),
+        "JAK-STAT, vectorized": partial(jakstat.solve_states, TYPICAL, TIMES),
         "JAK-STAT, plain function": partial(
             solve, plain_jakstat, [200, 0, 0, 0], TIMES, parameters=THETA, lags=[3.3], delayed=[3]
         ),
-        "oscillator": partial(solve, oscillator, [0, 1], TIMES),
+        "Harmonic oscillator": partial(solve, oscillator, [0, 1], TIMES),
     }
-    for name, run in runs.items():
-        for knots in (500, 1000, 2000, 4000):
-            settings = {"knots": knots, "length_scale": 2 * 499 / (knots - 1), "rng": 0}
-            fixed = partial(run, realizations=20_000, precision=22_000, refine=False, **settings)
-            print(f"20,000 realizations, {name}, {knots} knots: {best_seconds(fixed):.2f} s")
-    default = partial(runs["JAK-STAT"], realizations=20_000, length_scale=2, rng=0)
+    table = pd.DataFrame().rename_axis("knots")
+    for (name, run), knots in product(runs.items(), (500, 1000, 2000, 4000)):
+        settings = {"knots": knots, "length_scale": 2 * 499 / (knots - 1), "rng": 0}
+        fixed = partial(run, realizations=20_000, precision=22_000, refine=False, **settings)
+        table.loc[name, f"{knots:,}"] = best_seconds(fixed)
+    publish(table, "solver")
+    show(table.round(2), "solver")
+    default = partial(runs["JAK-STAT, vectorized"], realizations=20_000, length_scale=2, rng=0)
     print(f"JAK-STAT, estimated α, refined to {default().knots}: {best_seconds(default):.2f} s")
 
 

@@ -1,6 +1,6 @@
 """The solver's error against CPU time on one thread, beside probdiffeq, on Lotka-Volterra.
 
-Run as `python -m benchmarks.solver_peers [--redo-peers]`.
+Run as `python -m benchmarks.solver_peers`.
 
 Both return joint draws at the same times. The error is the root mean square over 1,000 draws, and
 so what one draw can expect. Compilation is left out, and so are stochcal's gains, which it keeps
@@ -18,7 +18,7 @@ from scipy.integrate import solve_ivp
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import publish
-from benchmarks.peers import ask, command_line
+from benchmarks.peers import ask
 from benchmarks.peers.plots import save
 from benchmarks.solver import seconds
 from stochcal.figures.style import BLUE, ORANGE, RED, SKY, styled
@@ -105,7 +105,6 @@ def plot(table: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    command_line(__doc__, "probdiffeq").parse_args()
     with threadpool_limits(1):
         table = pd.DataFrame([*ours(), *theirs()])
     # Three decimals would hide the small errors and times.

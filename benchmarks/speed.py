@@ -1,12 +1,13 @@
 """CPU time on one thread to a bulk ESS of 4,000 for every parameter, beside surmise.
 
-Run as `python -m benchmarks.speed [PROBLEM ...] [--redo-peers]`.
+Run as `python -m benchmarks.speed [PROBLEM ...]`.
 
 Both tools get the same runs, placed in one shot. Fit and warm-up count; imports and the simulator
 do not. stochcal runs until its bulk and tail ESS reach 4,000 and R-hat is under 1.01. surmise runs
 chains of a fixed length, and its sampling time alone is scaled to that bulk ESS.
 """
 
+import sys
 import time
 
 import numpy as np
@@ -18,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import al5083, problems
 from benchmarks.distance import LEVELS, distances, reference
 from benchmarks.harness import exact_quantiles, publish, study
-from benchmarks.peers import command_line
+from benchmarks.page import show
 from benchmarks.peers.calibration import Runs, surmise
 from stochcal.api import make_ensemble
 from stochcal.calibrate import calibrate
@@ -28,8 +29,9 @@ from stochcal.ensemble import Ensemble
 from stochcal.problem import Problem
 
 ESS = 4000
-# The number of designs, and the length of surmise's chains.
-CASES = {"benchmark": (10, 500), "pulse": (1, 200), "al5083": (1, 200)}
+# The number of seeds, which draw new designs where the simulator can be run,
+# and the length of surmise's chains.
+CASES = {"benchmark": (10, 500), "pulse": (3, 200), "spectrum": (1, 200), "al5083": (3, 200)}
 
 
 def case(name: str) -> tuple[dict, pd.DataFrame | None]:
@@ -90,23 +92,32 @@ def compare(name: str) -> pd.DataFrame:
     return pd.DataFrame(rows).set_index(["tool", "seed"]).sort_index()
 
 
-def main() -> None:
-    parser = command_line(__doc__, "surmise")
-    parser.add_argument("problems", nargs="*", help=f"any of {', '.join(CASES)}; all by default")
-    names = parser.parse_args().problems or list(CASES)
-    if unknown := set(names) - set(CASES):
-        parser.error(f"there is no problem {min(unknown)!r}")
+def summary(rows: pd.DataFrame) -> dict[str, float]:
+    ours, theirs = rows.loc["stochcal"], rows.loc["surmise"]
+    return {
+        "seeds": len(ours),
+        "stochcal": ours["seconds"].median(),
+        "its slowest": ours["seconds"].max(),
+        "surmise": theirs["seconds"].median(),
+        "ratio": theirs["seconds"].median() / ours["seconds"].median(),
+        "stochcal's distance": ours["distance"].median(),
+        "surmise's distance": theirs["distance"].median(),
+        "surmise's worst R-hat": f"{theirs['r_hat'].max():.2f}",
+    }
+
+
+def main(names: list[str]) -> None:
+    found = {}
     with threadpool_limits(1):
         # An untimed pass, for the imports and compiled code that load on first use.
         first = study(problems.benchmark().study(design={"waves": 1}), sampler={"ess": ESS})
         ours(first, make_ensemble(first))
-        for name in names:
-            rows = compare(name)
-            publish(rows, f"speed_{name}_designs")
-            medians = rows.groupby("tool").median()
-            worst = rows.groupby("tool")["r_hat"].max()
-            publish(medians.assign(worst_r_hat=worst), f"speed_{name}")
+        for name in names or CASES:
+            publish(rows := compare(name), f"speed_{name}")
+            found[name] = summary(rows)
+    if not names:
+        show(pd.DataFrame.from_dict(found, "index").rename_axis("problem"), "speed")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

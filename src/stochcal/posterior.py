@@ -1,13 +1,14 @@
 """The posterior of θ and the observation model's parameters, in the space that samplers use."""
 
 import copy
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 
-from stochcal.arrays import Floats
-from stochcal.likelihood.moments import Surrogate
+from stochcal.arrays import Flags, Floats
+from stochcal.likelihood.moments import Part, Surrogate
 from stochcal.likelihood.nuisance import Values
 from stochcal.problem import Problem
 from stochcal.sampling.population import log_prior
@@ -56,6 +57,22 @@ class Posterior:
         with ThreadPoolExecutor(self._threads) as pool:
             list((pool.map if min(self._threads, len(starts)) > 1 else map)(add_up, starts))
         return total
+
+    def winning_parts(
+        self, points: Floats, rng: np.random.Generator | None = None
+    ) -> Iterator[tuple[Part, Values, Flags]]:
+        """Each part of χ(θ), its members' values, and the members for which it beats those before.
+
+        The last winner is the likeliest part; with `rng`, a draw by posterior probability (Gumbel).
+        """
+        best = np.full(len(points), -np.inf)
+        for part in self.parts(self.split(points)[0]):
+            values = self.split(points[part.members])[1]
+            score = self.model.log_likelihood(part.moments, values) + part.log_weight
+            score += rng.gumbel(size=len(score)) if rng else 0
+            wins = score > best[part.members]
+            best[part.members[wins]] = score[wins]
+            yield part, values, wins
 
     def __call__(self, z: Floats) -> Floats:
         return self.log_likelihood(self.space.from_normal(z)) + log_prior(z)

@@ -119,14 +119,11 @@ def predictive_draws(
     for batch in np.array_split(
         np.arange(count), min(-(-count * len(both) // _VALUES_AT_ONCE), count // 8)
     ):
-        theta, best = posterior.split(chosen[batch])[0], np.full(len(batch), -np.inf)
-        for seen, everywhere in zip(posterior.parts(theta), parts(theta), strict=True):
-            values = posterior.split(chosen[batch[seen.members]])[1]
-            # The Gumbel trick picks each draw's part with its posterior probability.
-            score = model.log_likelihood(seen.moments, values) + seen.log_weight
-            score += rng.gumbel(size=len(score))
-            wins = score > best[seen.members]
-            best[seen.members[wins]] = score[wins]
+        winners, theta = (
+            posterior.winning_parts(chosen[batch], rng),
+            posterior.split(chosen[batch])[0],
+        )
+        for (seen, values, wins), everywhere in zip(winners, parts(theta), strict=True):
             drawn = joint.draw(seen.moments, everywhere.moments, values)
             out[:, :, batch[seen.members[wins]]] = drawn[:, wanted][:, :, wins]
     return dict(zip(QUANTITIES, out, strict=True))

@@ -1,5 +1,8 @@
 """Each method against a naive dense version of its model, and against exact posteriors."""
 
+import multiprocessing
+import os
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -196,6 +199,22 @@ def test_direct_sampling_is_exact_for_a_quietly_stochastic_simulator():
     assert_moments(
         calibrate(problem, fit(problem)).table(), mean, np.sqrt(np.diag(covariance)), 0.07
     )
+
+
+def test_a_slow_simulator_gives_the_same_direct_density_from_several_workers():
+    callers = multiprocessing.get_context("fork").SimpleQueue()
+
+    def simulate(parameters, rng):
+        time.sleep(0.003)
+        callers.put(os.getpid())
+        table = line(parameters, rng)
+        return table.assign(value=rng.normal(table["value"], 0.02))
+
+    problem = line_problem(method="direct", simulator={"python": simulate}, design={"settings": 6})
+    direct, z = fit(problem), np.random.default_rng(0).normal(size=(30, 2))
+    alone, shared = (Posterior(problem, replace(direct, cores=cores))(z) for cores in (1, 2))
+    np.testing.assert_array_equal(alone, shared)
+    assert len(set(iter(lambda: None if callers.empty() else callers.get(), None))) == 3
 
 
 def test_direct_sampling_refuses_a_noisy_simulator():

@@ -3,12 +3,16 @@
 import os
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 from studies import MODEL, TIMES, Tiny, decay
 
 import stochcal
 from stochcal.pipeline.folder import locked
+from stochcal.pipeline.results import Results
+from stochcal.problem import Problem
+from stochcal.study.load import load_study
 
 
 def test_a_run_is_made_once_and_gives_the_same_draws_on_any_cores_and_through_the_api(tmp_path):
@@ -80,3 +84,20 @@ def test_a_study_that_is_running_is_not_started_again(tmp_path):
     with locked(tiny.results):
         (line,) = tiny.command("run").stderr.splitlines()
     assert "another process" in line and tiny.calls == 0
+
+
+def test_runs_made_elsewhere_are_read_by_the_gathering_stage_alone(tmp_path):
+    rates = np.linspace(0.1, 0.5, 12)
+    tiny = Tiny(tmp_path)
+    pd.DataFrame({"rate": rates}).to_csv(tiny.folder / "design.csv", index_label="run")
+    runs = {run: pd.DataFrame({"t": TIMES, "value": decay(2, x)}) for run, x in enumerate(rates)}
+    pd.concat(runs, names=["run"]).droplevel(1).to_csv(tiny.folder / "outputs.csv")
+    keys = {"ensemble": {"design": "design.csv", "outputs": "outputs.csv"}}
+    del tiny.keys["parameters"], tiny.keys["design"]
+    tiny.edit(simulator=keys)
+    tiny.run("--", "simulate")
+
+    results = Results(tiny.results, Problem(load_study(tiny.file)))
+    (tiny.folder / "outputs.csv").unlink()
+    results.rely_on_gathered()
+    assert results.problem.space.priors["rate"].support == (0.1, 0.5)

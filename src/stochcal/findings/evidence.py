@@ -1,6 +1,6 @@
 """What the checks and the figures measure on a finished study."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -76,13 +76,9 @@ class Evidence:
 
     def _summed_fit(self, points: Floats) -> Floats:
         """Where χ(θ) is a mixture, each draw takes its likeliest part."""
-        posterior, model = self.posterior, self.posterior.model
-        best, fits = np.full(len(points), -np.inf), np.zeros((7, len(model.values), len(points)))
-        for part in posterior.parts(posterior.split(points)[0]):
-            values = posterior.split(points[part.members])[1]
-            score = model.log_likelihood(part.moments, values) + part.log_weight
-            wins = score > best[part.members]
-            best[part.members[wins]] = score[wins]
+        model = self.posterior.model
+        fits = np.zeros((len(fields(Fit)), len(model.values), len(points)))
+        for part, values, wins in self.posterior.winning_parts(points):
             fits[..., part.members[wins]] = _fit_of(model, part.moments, values)[..., wins]
         return fits.sum(axis=2)
 
