@@ -93,6 +93,26 @@ def test_a_parameter_that_only_sets_the_autocorrelation_is_found(truth):
     assert_moments(calibrate(problem, fit(problem)).table(), mean, sd, 0.3)
 
 
+@pytest.mark.parametrize("design", [{"waves": 1}, {"wave_size": 35}], ids=["one shot", "waves"])
+def test_shared_noise_keeps_its_width_with_more_outputs_than_runs(design):
+    time = np.linspace(0, 1, 1000)
+    columns = np.column_stack([np.ones(len(time)), time])
+
+    def simulate(parameters, rng):
+        shifted = rng.normal([parameters[name] for name in NAMES], 0.2)
+        return pd.DataFrame({"time": time, "value": rng.normal(columns @ shifted, 0.3)})
+
+    data = simulate({"intercept": 1.4, "slope": -0.6}, np.random.default_rng(0)).assign(sd=1e-3)
+    total = 0.04 * columns @ columns.T + 0.09 * np.eye(len(time))
+    mean, covariance, _ = line_posterior(data["value"].to_numpy(), total, columns)
+    design = {"settings": 100, "replicates": 5} | design
+    problem = line_problem(simulator={"python": simulate}, observations=data, design=design)
+    draws, sd = calibrate(problem, fit(problem)).table(), np.sqrt(covariance.diagonal())
+    np.testing.assert_allclose(draws.std(), sd, rtol=0.2)
+    # The emulator's own mean is off by about 0.15 sds, from seed to seed.
+    np.testing.assert_array_less(np.abs(draws.mean() - mean), 0.5 * sd)
+
+
 def test_noise_whose_correlation_is_the_same_everywhere_is_given_one():
     problem = line_problem(simulator=noisy(WHITE), design=ONE_SHOT)
     assert fit(problem).noise.correlation.powers is None

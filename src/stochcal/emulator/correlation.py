@@ -13,7 +13,8 @@ from functools import cache
 import numpy as np
 
 from stochcal.arrays import Flags, Floats, Integers
-from stochcal.emulator.algebra import Outputs, mean_square, principal_directions, ratio
+from stochcal.emulator.algebra import Outputs, mean_square, ratio
+from stochcal.emulator.factors import Shape, Shapes
 from stochcal.emulator.regression import Regression, Scaling, fit_regression
 
 _RANKS = (0, 1, 2, 3, 5, 8, 12)
@@ -23,6 +24,7 @@ _WORTH_VARYING = 0.1
 # The χ² of a parabola in some one parameter, below which a power is not worth regressing.
 _TREND = 15
 _FEWEST_SETTINGS = 12
+_OUTPUTS_PER_EFFECT = 6
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,7 @@ class Powers:
 
 
 @dataclass(frozen=True)
-class Correlation:
-    factors: Floats
-    """Outputs × factors."""
-    rest: Floats
-    lag_one: Floats
-    """Per state."""
+class Correlation(Shape):
     powers: Powers | None = None
     """None where the correlation is the same at every θ."""
 
@@ -70,77 +67,91 @@ class Correlation:
 
 
 def fit_correlation(
-    deviations: Callable[[int], Floats], near: Flags, outputs: Outputs, inputs: Floats | None
+    deviations: Callable[[int], Floats],
+    near: Flags,
+    outputs: Outputs,
+    inputs: Floats,
+    effects: Floats | None,
 ) -> Correlation:
     """The form under which held-out settings near the data are most likely.
 
-    `deviations` gives a setting's standardised runs. Without `inputs`, nothing varies with θ.
+    `deviations` gives a setting's standardised runs, and `effects` holds the directions in which θ
+    moves their mean. It is None for noise too slight to need more than the plainest form.
     """
     rows, held = _stacked(deviations, np.flatnonzero(near))
     scale = ratio(np.ones(1), np.sqrt(mean_square(rows)))
     rows *= scale
+    choices: list[Floats] = [np.empty((len(scale), 0))]
     sample = None
-    if inputs is not None and len(inputs) >= _FEWEST_SETTINGS:
-        sample = _Sample(lambda setting: deviations(setting) * scale, inputs, near, outputs)
-    rank, varies = _choose(rows[~held], rows[held], sample, outputs) if held.any() else (0, False)
-    directions = principal_directions(rows, rank) if rank else np.empty((rows.shape[1], 0))
-    correlation = _constant(rows, directions, outputs)
-    return sample.vary(correlation) if sample and varies else correlation
+    if effects is not None:
+        if count := min(np.count_nonzero(scale) // _OUTPUTS_PER_EFFECT, _RANKS[-1]):
+            choices.append(
+                np.linalg.qr(effects[:, :count] * scale[:, None])[0] * (scale > 0)[:, None]
+            )
+        if len(inputs) >= _FEWEST_SETTINGS:
+            sample = _Sample(lambda setting: deviations(setting) * scale, inputs, near, outputs)
+    known, rank, varies = choices[0], 0, False
+    if held.any():
+        known, rank, varies = _choose(rows[~held], rows[held], choices, sample, outputs)
+    shape = Shapes(rows, known, rank, outputs).of_rank(rank)
+    correlation = sample.vary(shape) if sample and varies else Correlation(**vars(shape))
+    # The scale is rough from one output to the next, and would turn the factors from the effects.
+    return replace(correlation, factors=ratio(correlation.factors, scale[:, None]))
 
 
 def _choose(
-    training: Floats, test: Floats, sample: "_Sample | None", outputs: Outputs
-) -> tuple[int, bool]:
-    """The number of factors, and whether the powers should vary with θ."""
-    random, directions = mean_square(test) > 0, principal_directions(training, _RANKS[-1])
-    ranks = [rank for rank in _RANKS if rank < directions.shape[1]] + [directions.shape[1]]
+    training: Floats,
+    test: Floats,
+    choices: list[Floats],
+    sample: "_Sample | None",
+    outputs: Outputs,
+) -> tuple[Floats, int, bool]:
+    """The known directions, the number of others, and whether the powers should vary with θ."""
+    random, fits = (
+        mean_square(test) > 0,
+        [Shapes(training, c, _RANKS[-1], outputs) for c in choices],
+    )
 
     @cache
-    def constant(rank: int) -> Correlation:
-        return _constant(training, directions[:, :rank], outputs)
+    def shape(choice: int, rank: int) -> Shape:
+        return fits[choice].of_rank(rank)
 
-    def constant_score(rank: int) -> float:
-        own = constant(rank).factors, constant(rank).rest, constant(rank).lag_one
-        return _log_likelihood(*own, test, random, outputs) / len(test)
+    def best(
+        choice: int, most: int, likelihood: Callable[[Shape], float], stops_early: bool
+    ) -> tuple[float, int, int]:
+        ranks, scores = [*(rank for rank in _RANKS if rank < most), most], []
+        for rank in ranks:
+            own = shape(choice, rank)
+            scores.append(likelihood(own) / len(test) - _PRICE * own.factors.shape[1])
+            if stops_early and len(scores) > 2 and max(scores[-2:]) < scores[-3]:
+                break
+        return max(scores), -choice, ranks[int(np.argmax(scores))]
 
     # The score may rise again at higher ranks, so only large fields stop early.
-    rank, score = _best(ranks, constant_score, stops_early=training.size > 1e7)
-    if sample is None:
-        return rank, False
-    fewer, gained = _best(
-        [own for own in ranks if own <= rank],
-        lambda own: sample.held_out_score(sample.vary(constant(own)), random) / len(test),
-        stops_early=True,
-    )
-    return (fewer, True) if gained > score + _WORTH_VARYING else (rank, False)
+    constant = [
+        best(
+            choice,
+            fit.found.shape[1],
+            lambda own: own.log_likelihood(test, random, outputs),
+            training.size > 1e7,
+        )
+        for choice, fit in enumerate(fits)
+    ]
+    score, choice, rank = max(constant)
+    if sample:
+        gained, *varying = max(
+            best(-own, most, lambda own: sample.held_out_score(sample.vary(own), random), True)
+            for _, own, most in constant
+        )
+        if gained > score + _WORTH_VARYING:
+            return choices[-varying[0]], varying[1], True
+    return choices[-choice], rank, False
 
 
 def _stacked(deviations: Callable[[int], Floats], settings: Integers) -> tuple[Floats, Flags]:
     """The settings' runs, and which belong to every third setting."""
     each = [deviations(setting) for setting in settings]
     return np.vstack(each), np.repeat(np.arange(len(each)) % 3 == 2, list(map(len, each)))
-
-
-def _best(ranks: list[int], score: Callable[[int], float], stops_early: bool) -> tuple[int, float]:
-    scores: list[float] = []
-    for rank in ranks:
-        scores.append(score(rank) - _PRICE * rank)
-        if stops_early and len(scores) > 2 and max(scores[-2:]) < scores[-3]:
-            break
-    return ranks[int(np.argmax(scores))], max(scores)
-
-
-def _constant(rows: Floats, directions: Floats, outputs: Outputs) -> Correlation:
-    scores = rows @ directions
-    residual = scores @ directions.T
-    residual -= rows
-    rank, count = directions.shape[1], len(rows)
-    # A fit leaves less behind in the rows that it was fitted to than in new ones.
-    rest = np.sqrt(mean_square(residual) * (count + rank) / max(count - rank, 1))
-    correlation = Correlation(
-        directions * np.sqrt((scores**2).mean(axis=0)), rest, outputs.lag_one(residual)
-    )
-    return correlation if rank else replace(correlation, rest=np.ones(len(rest)))
 
 
 @dataclass(frozen=True)
@@ -152,8 +163,9 @@ class _Sample:
     near: Flags
     outputs: Outputs
 
-    def vary(self, correlation: Correlation) -> Correlation:
+    def vary(self, shape: Shape) -> Correlation:
         """With a regression for each power that shows a trend in θ, if any does."""
+        correlation = Correlation(**vars(shape))
         seen, rank = np.array(list(self._powers(correlation))), correlation.factors.shape[1]
         mean = seen[self.near].mean(axis=0)
         relative = ratio(seen, mean)
@@ -199,26 +211,8 @@ class _Sample:
         total = 0.0
         for setting, sizes, size, lag_one in zip(settings, *(x.T for x in found), strict=True):
             rows = self.deviations(setting)
-            own = correlation.factors * sizes, correlation.rest * size[self.outputs.state], lag_one
-            total += _log_likelihood(*own, rows, random, self.outputs)
+            rest = correlation.rest * size[self.outputs.state]
+            own = Shape(correlation.factors * sizes, rest, lag_one)
+            total += own.log_likelihood(rows, random, self.outputs)
             total -= _PRICE * len(powers.varying) * len(rows)
         return total
-
-
-def _log_likelihood(
-    factors: Floats, rest: Floats, lag_one: Floats, rows: Floats, random: Flags, outputs: Outputs
-) -> float:
-    """Of all the rows at the `random` outputs, up to a constant."""
-    rest = np.maximum(rest, 1e-4)
-    lag_one = np.where(outputs.follows & np.roll(random, 1), lag_one[outputs.state], 0)
-    innovation = np.sqrt(1 - lag_one**2)
-
-    def whiten(vectors: Floats) -> Floats:
-        scaled = vectors / rest
-        return ((scaled - lag_one * np.roll(scaled, 1, axis=1)) / innovation)[:, random]
-
-    white, factors = whiten(rows), whiten(factors.T)
-    root = np.linalg.cholesky(np.eye(len(factors)) + factors @ factors.T)
-    explained = np.linalg.solve(root, factors @ white.T)
-    log_det = np.log(rest * innovation)[random].sum() + np.log(root.diagonal()).sum()
-    return ((explained**2).sum() - (white**2).sum()) / 2 - len(rows) * log_det

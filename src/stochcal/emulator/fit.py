@@ -7,7 +7,7 @@ from stochcal.basis import Bases, Basis
 from stochcal.emulator.algebra import Outputs
 from stochcal.emulator.default import Emulator, Expert
 from stochcal.emulator.failures import failed_settings, fit_failure_region
-from stochcal.emulator.noise import Noise, fit_noise
+from stochcal.emulator.noise import Spread, fit_spread
 from stochcal.emulator.regression import fit_regression
 from stochcal.ensemble import Ensemble
 from stochcal.problem import Problem
@@ -27,12 +27,12 @@ def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases) -> Emul
         bases.focus.misfit,
     )
     inputs = design_scale(ensemble.settings.to_numpy(float), logged)
-    noise = fit_noise(ensemble, inputs, bases.focus, Outputs.of(ensemble.grid))
+    spread, correlated = fit_spread(ensemble, inputs, bases.focus, Outputs.of(ensemble.grid))
     near = np.argsort(misfit)[: max(10, len(misfit) // 4)]
     chosen: dict[bool, Expert] = {}
     best = None
     for basis in bases.candidates:
-        weights = fit_regression(*_training(basis, ensemble, inputs, noise))
+        weights = fit_regression(*_training(basis, ensemble, inputs, spread))
         along = (basis.truncation_sd * basis.weight**2) ** 2 @ basis.vectors**2
         expert = Expert(basis, weights.sketched(), np.minimum(along, weights.nuggets))
         score = np.log(_held_out_chi2(expert)[near] + 0.01)
@@ -52,7 +52,7 @@ def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases) -> Emul
         chosen[False],
         local,
         float(reach),
-        noise,
+        correlated((local or chosen[False]).basis.vectors) if correlated else None,
         failures,
         trusted,
     )
@@ -71,12 +71,12 @@ def _clearly_lower(differences: Floats) -> bool:
 
 
 def _training(
-    basis: Basis, ensemble: Ensemble, inputs: Floats, noise: Noise | None
+    basis: Basis, ensemble: Ensemble, inputs: Floats, spread: Spread | None
 ) -> tuple[Floats, Floats, Floats | None]:
     """The inputs, the scores, and the variance that replicate noise gives each score."""
-    if noise is None:
+    if spread is None:
         return inputs[basis.kept], basis.scores, None
-    total = basis.weight**2 @ noise.sd(inputs, slice(None)) ** 2
+    total = basis.weight**2 @ spread.sd(inputs, slice(None)) ** 2
     scores = ensemble.values @ (basis.vectors * basis.weight[:, None] ** 2)
     squares = ensemble.average((scores - ensemble.average(scores)[ensemble.setting_of_run]) ** 2)
     count = ensemble.replicates[:, None]

@@ -5,6 +5,7 @@
 log sd(θ)² is a level for each state, plus a few shapes along the output where they can be learnt.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,12 +21,12 @@ from stochcal.ensemble import Ensemble
 _MOST_SHAPES = 6
 _STIFFNESSES = (0, *10.0 ** np.arange(-1, 11))
 _FEWEST_NEAR_RUNS = 150
-# Noise that adds less than this to χ² is given one correlation for every θ.
+# Noise that adds less than this to χ² is given the plainest form of correlation.
 _SLIGHT = 0.5
 
 
 @dataclass(frozen=True)
-class Noise:
+class Spread:
     typical_sd: Floats
     ceiling: Floats
     """Per state: twice the largest sd that any setting has shown."""
@@ -34,7 +35,6 @@ class Noise:
     shapes: Floats
     """Outputs × shapes."""
     shape_weights: Regression | None
-    correlation: Correlation
 
     def sd(self, inputs: Floats, outputs: Integers | slice) -> Floats:
         """Outputs × batch."""
@@ -47,11 +47,21 @@ class Noise:
         return np.minimum(sd, self.ceiling[self.state[outputs], None], out=sd)
 
 
-def fit_noise(ensemble: Ensemble, inputs: Floats, focus: Focus, outputs: Outputs) -> Noise | None:
-    """None if replicates never differ."""
+@dataclass(frozen=True)
+class Noise(Spread):
+    correlation: Correlation
+
+
+def fit_spread(
+    ensemble: Ensemble, inputs: Floats, focus: Focus, outputs: Outputs
+) -> tuple[Spread, Callable[[Floats], Noise]] | tuple[None, None]:
+    """The sd, and what adds the correlation once the mean's basis vectors are chosen.
+
+    Both are None if replicates never differ.
+    """
     repeated = ensemble.replicates > 1
     if not repeated.any():
-        return None
+        return None, None
     runs_of = np.split(
         np.argsort(ensemble.setting_of_run, kind="stable"), np.cumsum(ensemble.replicates)[:-1]
     )
@@ -64,7 +74,7 @@ def fit_noise(ensemble: Ensemble, inputs: Floats, focus: Focus, outputs: Outputs
         [(_deviations(ensemble.values[runs]) ** 2).mean(axis=0) for runs in runs_of]
     )
     if not variance.any():
-        return None
+        return None, None
     level, pattern = _level_and_pattern(variance, outputs)
     levels = fit_regression(inputs, np.log(level))
     relative = ratio(variance, level[:, outputs.state] * pattern)
@@ -78,25 +88,23 @@ def fit_noise(ensemble: Ensemble, inputs: Floats, focus: Focus, outputs: Outputs
     # A setting's own level is used only where the prediction is far off: it would hide the very
     # excursions that show the correlation.
     own = level[:, outputs.state] * np.exp(log_shape)
-    sd = np.sqrt(np.clip(expected, own / 3, own * 3))
+    sd = np.sqrt(np.clip(expected, own / 3, own * 3) * pattern)
     del own, expected, ratios, relative  # Each is as large as a field's replicate means.
     matters = np.median(variance[near] @ focus.weight**2) > _SLIGHT
-    correlation = fit_correlation(
-        lambda setting: ratio(_deviations(ensemble.values[runs_of[setting]]), sd[setting]),
-        near,
-        outputs,
-        inputs if matters else None,
-    )
     largest = pd.Series(variance.max(axis=0)).groupby(outputs.state).max().to_numpy()
-    return Noise(
-        np.sqrt(pattern),
-        2 * np.sqrt(largest),
-        outputs.state,
-        levels,
-        shapes,
-        shape_weights,
-        correlation,
+    spread = Spread(
+        np.sqrt(pattern), 2 * np.sqrt(largest), outputs.state, levels, shapes, shape_weights
     )
+
+    def standardised(setting: int) -> Floats:
+        return ratio(_deviations(ensemble.values[runs_of[setting]]), sd[setting])
+
+    def correlated(vectors: Floats) -> Noise:
+        effects = ratio(vectors, np.median(sd[near], axis=0)[:, None]) if matters else None
+        correlation = fit_correlation(standardised, near, outputs, inputs, effects)
+        return Noise(**vars(spread), correlation=correlation)
+
+    return spread, correlated
 
 
 def _deviations(replicates: Floats) -> Floats:
