@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -127,21 +128,25 @@ def river_study(folder: Path, size: Size) -> dict:
     }
 
 
-def measure(feature: str, label: str, interfaces: dict[str, list] = INTERFACES) -> dict:
+def measure(feature: str, label: str) -> dict[str, float]:
+    """`stochcal run` starts the same Snakemake, so large studies go through only one of the two."""
     size, row = OWN_SIZES.get(feature, SIZES)[label], {}
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         river = feature == "river"
         study = river_study(folder, size) if river else tank_study(folder, feature, size)
         (folder / "study.yaml").write_text(json.dumps(study))
-        for interface, command in interfaces.items():
+        for interface in list(INTERFACES)[label == "large" :]:
             shutil.rmtree(folder / "results", ignore_errors=True)
-            row[interface] = timed(command, folder).seconds
+            row[interface] = timed(INTERFACES[interface], folder).seconds
         return row | stage_seconds(folder / "results" / "study")
 
 
 def main(features: list[str]) -> None:
-    rows = {(f, label): measure(f, label) for f in features or FEATURES for label in SIZES}
+    rows = {}
+    for case in product(features or FEATURES, SIZES):
+        rows[case] = measure(*case)
+        print(*case, {name: round(seconds, 1) for name, seconds in rows[case].items()}, flush=True)
     table = pd.DataFrame.from_dict(rows, "index").rename_axis(["feature", "size"])
     publish(table, "features")
     if not features:

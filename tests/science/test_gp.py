@@ -86,3 +86,13 @@ def test_a_sketch_keeps_the_variance_low_where_settings_cluster():
     near = rng.normal(0.3, 0.04, (200, 4))
     ratio = exact.sketched().predict(near)[1] / exact.predict(near)[1]
     assert 0.7 < np.median(ratio) < 1.4
+
+
+def test_a_sketch_does_not_understate_the_variance_beyond_the_settings():
+    rng = np.random.default_rng(0)
+    inputs = rng.random((700, 3))
+    output = np.sin(6 * inputs[:, :1]) * np.cos(4 * inputs[:, 1:2]) + inputs[:, 2:] ** 2
+    exact = fit_regression(inputs, rng.normal(output, 0.05))
+    sketched, beyond = exact.sketched(), np.array([[1.3, 0.5, 0.5], [3, 3, 3]])
+    assert sketched.sketches[0]
+    assert (sketched.predict(beyond)[1] > 0.8 * exact.predict(beyond)[1]).all()

@@ -113,6 +113,26 @@ def test_shared_noise_keeps_its_width_with_more_outputs_than_runs(design):
     np.testing.assert_array_less(np.abs(draws.mean() - mean), 0.5 * sd)
 
 
+def test_repeated_observations_of_one_output_share_its_noise_where_the_correlation_varies():
+    grid = pd.DataFrame({"state": ["series"] * 30 + ["total"], "time": [*range(30), 0]})
+
+    def simulate(parameters, rng):
+        memory = linalg.toeplitz(parameters["memory"] ** np.arange(30))
+        noise = np.append(np.linalg.cholesky(memory) @ rng.normal(size=30), rng.normal())
+        return grid.assign(value=noise + parameters["level"] * (grid["state"] == "total"))
+
+    data = pd.DataFrame({"state": "total", "time": 0, "value": np.zeros(20), "sd": 0.01})
+    problem = line_problem(
+        simulator={"python": simulate},
+        observations=data,
+        parameters={"level": {"low": -5, "high": 5}, "memory": {"low": 0, "high": 0.95}},
+        design=ONE_SHOT,
+    )
+    emulator = fit(problem)
+    assert emulator.noise.correlation.powers
+    assert calibrate(problem, emulator).table()["level"].std() == pytest.approx(1, rel=0.15)
+
+
 def test_noise_whose_correlation_is_the_same_everywhere_is_given_one():
     problem = line_problem(simulator=noisy(WHITE), design=ONE_SHOT)
     assert fit(problem).noise.correlation.powers is None

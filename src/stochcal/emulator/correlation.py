@@ -8,7 +8,9 @@ of the half sum, S, and half difference, D, of neighbours. Then h² = S + D and 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,7 +65,8 @@ class Correlation(Shape):
         sums, differences = np.split(powers[rank:], 2)
         total = sums + differences
         lag_one = np.clip((sums - differences) / total, -0.9999, 0.9999)
-        return np.sqrt(powers[:rank]), np.sqrt(total), lag_one
+        # Exactly zero would make repeated observations of one output independent.
+        return np.sqrt(powers[:rank]), np.sqrt(total), np.where(lag_one == 0, 1e-6, lag_one)
 
 
 def fit_correlation(
@@ -99,6 +102,15 @@ def fit_correlation(
     return replace(correlation, factors=ratio(correlation.factors, scale[:, None]))
 
 
+class _Form(NamedTuple):
+    score: float
+    shapes: Shapes
+    rank: int
+
+
+_score = attrgetter("score")
+
+
 def _choose(
     training: Floats,
     test: Floats,
@@ -107,45 +119,33 @@ def _choose(
     outputs: Outputs,
 ) -> tuple[Floats, int, bool]:
     """The known directions, the number of others, and whether the powers should vary with θ."""
-    random, fits = (
-        mean_square(test) > 0,
-        [Shapes(training, c, _RANKS[-1], outputs) for c in choices],
-    )
-
-    @cache
-    def shape(choice: int, rank: int) -> Shape:
-        return fits[choice].of_rank(rank)
+    random = mean_square(test) > 0
 
     def best(
-        choice: int, most: int, likelihood: Callable[[Shape], float], stops_early: bool
-    ) -> tuple[float, int, int]:
-        ranks, scores = [*(rank for rank in _RANKS if rank < most), most], []
-        for rank in ranks:
-            own = shape(choice, rank)
-            scores.append(likelihood(own) / len(test) - _PRICE * own.factors.shape[1])
-            if stops_early and len(scores) > 2 and max(scores[-2:]) < scores[-3]:
+        shapes: Shapes, most: int, likelihood: Callable[[Shape], float], stops_early: bool
+    ) -> _Form:
+        forms: list[_Form] = []
+        for rank in [*(rank for rank in _RANKS if rank < most), most]:
+            shape = shapes.of_rank(rank)
+            score = likelihood(shape) / len(test) - _PRICE * shape.factors.shape[1]
+            forms.append(_Form(score, shapes, rank))
+            if stops_early and len(forms) > 2 and max(forms[-3:], key=_score) is forms[-3]:
                 break
-        return max(scores), -choice, ranks[int(np.argmax(scores))]
+        return max(forms, key=_score)
 
+    def plain_likelihood(shape: Shape) -> float:
+        return shape.log_likelihood(test, random, outputs)
+
+    fits = (Shapes(training, known, _RANKS[-1], outputs) for known in choices)
     # The score may rise again at higher ranks, so only large fields stop early.
-    constant = [
-        best(
-            choice,
-            fit.found.shape[1],
-            lambda own: own.log_likelihood(test, random, outputs),
-            training.size > 1e7,
-        )
-        for choice, fit in enumerate(fits)
-    ]
-    score, choice, rank = max(constant)
+    constant = [best(f, f.found.shape[1], plain_likelihood, training.size > 1e7) for f in fits]
+    form = max(constant, key=_score)
     if sample:
-        gained, *varying = max(
-            best(-own, most, lambda own: sample.held_out_score(sample.vary(own), random), True)
-            for _, own, most in constant
-        )
-        if gained > score + _WORTH_VARYING:
-            return choices[-varying[0]], varying[1], True
-    return choices[-choice], rank, False
+        likelihood = partial(sample.held_out_score, random=random)
+        varying = max((best(f.shapes, f.rank, likelihood, True) for f in constant), key=_score)
+        if varying.score > form.score + _WORTH_VARYING:
+            return varying.shapes.known, varying.rank, True
+    return form.shapes.known, form.rank, False
 
 
 def _stacked(deviations: Callable[[int], Floats], settings: Integers) -> tuple[Floats, Flags]:
@@ -202,8 +202,9 @@ class _Sample:
         terms = np.array([inputs, Scaling.of(inputs**2)(inputs**2)])
         return ((terms.mT @ standard) ** 2).sum(axis=0).max(axis=0) / len(inputs)
 
-    def held_out_score(self, correlation: Correlation, random: Flags) -> float:
+    def held_out_score(self, shape: Shape, random: Flags) -> float:
         """The log likelihood of every third near setting, each told from the others."""
+        correlation = self.vary(shape)
         if (powers := correlation.powers) is None:
             return -np.inf
         settings = np.flatnonzero(self.near)[2::3]

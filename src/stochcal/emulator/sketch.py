@@ -21,6 +21,8 @@ class Sketch:
     few: GaussianProcess
     factor: float
     power: float
+    most: float
+    """The largest variance given the few that the power law has been tried on."""
 
     def variance(self, inputs: Floats) -> Floats:
         """Nugget included."""
@@ -28,8 +30,9 @@ class Sketch:
         return self.narrowed(self.few.predict(inputs)[1] - nugget) + nugget
 
     def narrowed(self, given_few: Floats) -> Floats:
-        given_few = np.maximum(given_few, 1e-30)
-        return np.minimum(self.factor * given_few**self.power, given_few)
+        tried = np.clip(given_few, 1e-30, max(self.most, 1e-30))
+        # Farther out than any setting, the other settings are taken to add nothing.
+        return np.minimum(self.factor * tried**self.power, tried) + np.maximum(given_few - tried, 0)
 
 
 def fit_sketch(process: GaussianProcess) -> Sketch | None:
@@ -50,7 +53,7 @@ def fit_sketch(process: GaussianProcess) -> Sketch | None:
         given_few[rows] = few.leave_one_out()[1] - floor[rows]
         logs = np.log(np.maximum([given_few, variance - floor], nugget / 100))
         (log_factor, power), *_ = np.linalg.lstsq(np.vander(logs[0], 2, increasing=True), logs[1])
-        sketch = Sketch(few, float(np.exp(log_factor)), float(power))
+        sketch = Sketch(few, float(np.exp(log_factor)), float(power), float(given_few.max()))
         ratio = (sketch.narrowed(given_few) + floor) / variance
         misfit = (squares / variance / ratio).mean() / ((squares / variance).mean() or 1)
         loss = (np.log(ratio).mean() + np.log(misfit or 1)) / 2

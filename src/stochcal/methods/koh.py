@@ -25,6 +25,7 @@ from stochcal.study.model import Study
 
 MOST_VALUES = 2000
 MOST_OBSERVATIONS = 300
+_VALUES_AT_ONCE = 60_000
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class KennedyOHagan:
         return np.concatenate([np.broadcast_to(x, (*shape, x.shape[2])) for x in sides], axis=2)
 
     def at(self, layout: Layout, study: Study) -> Parts:
-        def parts(theta: Floats) -> Iterator[Part]:
+        def moments(theta: Floats) -> Moments:
             inputs = self.inputs(layout.points, theta)
             mean = np.empty((len(layout.points), len(theta)))
             doubt: dict[str, list[Term]] = {}
@@ -57,9 +58,14 @@ class KennedyOHagan:
                 mean[geometry.rows], nugget = centre.T, regression.nuggets[0]
                 doubt[state] = [Dense(np.ones(1), covariances, variance.T)]
                 noise[state] = [Dense(np.sqrt([nugget]), partial(_coincide, own[0]), np.ones(1))]
-            yield Part(
-                np.arange(len(theta)), replace(Moments.exact(mean), doubt=doubt, noise=noise)
-            )
+            return replace(Moments.exact(mean), doubt=doubt, noise=noise)
+
+        # Each member holds a covariance between every point and every simulated value.
+        size = max(_VALUES_AT_ONCE // sum(len(r.processes[0].inputs) for r in self.processes), 8)
+
+        def parts(theta: Floats) -> Iterator[Part]:
+            for members in np.array_split(np.arange(len(theta)), -(-len(theta) // size)):
+                yield Part(members, moments(theta[members]))
 
         return parts
 

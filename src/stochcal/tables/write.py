@@ -16,8 +16,9 @@ def write_csv(frame: pd.DataFrame, path: Path | str) -> None:
     safe = frame.rename(columns=_inert)
     for at, (_, column) in enumerate(frame.items()):
         if is_text(column):
-            words = column.astype(object)
-            safe.isetitem(at, words.map({word: _inert(word) for word in words.unique()}))
+            # Long tables of plain text repeat a few words.
+            words = column.astype("category" if column.dtype == "str" else object)
+            safe.isetitem(at, words.map(_inert))
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
