@@ -62,15 +62,25 @@ class Basis:
         along, across = self._centre_parts
         return np.sqrt(((scores + along) ** 2).sum(axis=1) + across)
 
+    def _stretch(self, compressed_distance: Floats) -> Floats:
+        reach = np.clip(compressed_distance / self.radius, 1e-9, 25)
+        return np.sinh(reach) / reach
+
     def stretch_at(self, scores: Floats) -> Floats:
         if np.isinf(self.radius):
             return np.ones(1)
-        reach = np.clip(self._compressed_distance(scores) / self.radius, 1e-9, 25)
-        return np.sinh(reach) / reach
+        return self._stretch(self._compressed_distance(scores))
 
     def distance_at(self, scores: Floats) -> Floats:
         """The weighted distance of these outputs from the origin."""
         return self._compressed_distance(scores) * self.stretch_at(scores)
+
+    def distance_range(self, leading: Floats) -> Floats:
+        """Its least and greatest, given the leading scores and others no larger than some run's."""
+        (along, across), count = self._centre_parts, leading.shape[1]
+        others = ((self.scores + along)[:, count:] ** 2).sum(axis=1).max()
+        ends = np.sqrt(((leading + along[:count]) ** 2).sum(axis=1) + across + [[0], [others]])
+        return ends * self._stretch(ends)
 
 
 @dataclass(frozen=True)

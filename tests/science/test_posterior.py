@@ -182,3 +182,17 @@ def test_a_log_transform_gives_the_posterior_of_the_logs():
 def test_a_misspelt_state_is_refused():
     with pytest.raises(StudyError, match="no state 'valu'; did you mean 'value'"):
         fit(line_problem(discrepancy={"valu": "none"}))
+
+
+def test_leading_weights_place_a_setting_as_all_of_them_would():
+    def simulate(parameters, rng):
+        return pd.DataFrame({"time": TIME, "value": np.sin(3 * line(parameters, rng)["value"])})
+
+    emulator = fit(
+        line_problem(simulator={"python": simulate}, design={"settings": 60, "waves": 1})
+    )
+    expert, inputs = emulator.everywhere, emulator.inputs + 0.02
+    distance = expert.basis.distance_at(expert.weights.mean(inputs))
+    assert len(expert.weights.processes) > 2
+    for reach in np.quantile(distance, [0.2, 0.5, 0.8]):
+        np.testing.assert_array_equal(expert.is_within(reach, inputs), distance <= reach)

@@ -20,6 +20,7 @@ from stochcal.space import design_scale
 from stochcal.study.model import Study
 
 _DISCOUNT_POWER = 6
+_DECIDING_GROUPS = 2
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,15 @@ class Expert:
     def doubt(self, inputs: Floats) -> Floats:
         scores, variances = self.weights.predict(inputs)
         return variances.sum(axis=1) * self.basis.stretch_at(scores) ** 2
+
+    def is_within(self, reach: float, inputs: Floats) -> Flags:
+        """Of the origin. The leading weights mostly decide, so the rest are found only if not."""
+        leading = self.weights.mean(inputs, groups=_DECIDING_GROUPS)
+        least, most = self.basis.distance_range(leading)
+        within = most <= reach
+        if (unsure := (least <= reach) & ~within).any():
+            within[unsure] = self.basis.distance_at(self.weights.mean(inputs[unsure])) <= reach
+        return within
 
 
 @dataclass(frozen=True)
@@ -68,7 +78,7 @@ class Emulator:
     def is_local(self, inputs: Floats) -> Flags:
         if not self.local:
             return np.zeros(len(inputs), dtype=bool)
-        return self.everywhere.basis.distance_at(self.everywhere.weights.mean(inputs)) <= self.reach
+        return self.everywhere.is_within(self.reach, inputs)
 
     def doubt(self, inputs: Floats) -> Floats:
         """The χ² by which the weights are expected to be wrong."""

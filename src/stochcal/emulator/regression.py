@@ -46,9 +46,11 @@ class Regression:
     def _standard(self, inputs: Floats) -> Floats:
         return np.clip(self.inputs(inputs), -_FARTHEST, _FARTHEST)
 
-    def mean(self, inputs: Floats) -> Floats:
+    def mean(self, inputs: Floats, groups: int | None = None) -> Floats:
+        """Of every column, or of those in the first few groups."""
         standard = self._standard(inputs)
-        return self.centre + np.hstack([one.mean(standard) for one in self.processes]) * self.sd
+        mean = np.hstack([process.mean(standard) for process in self.processes[:groups]])
+        return self.centre[: mean.shape[1]] + mean * self.sd[: mean.shape[1]]
 
     def predict(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The mean and variance, batch × columns."""

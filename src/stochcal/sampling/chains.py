@@ -106,10 +106,11 @@ class _Attempt:
     def through_a_pool(self, ess: float, most_draws: int) -> tuple[Floats, float]:
         """Gather proposals until they look enough, and only then run chains through them."""
         ess_reached = min(ess, CHAINS * most_draws)
-        wanted = 1.05 * np.array([max(ess_reached, _ESS_FOR_R_HAT), ess_reached])
+        # A pool's worth is judged on the low side, and chains are cheap to try.
+        wanted = np.array([max(0.85 * ess_reached, _ESS_FOR_R_HAT), 0.85 * ess_reached])
         most, length = _MOST_PROPOSALS_PER_DRAW * wanted[0], max(_SHORTEST_CHAIN, 2 * ess / CHAINS)
         # In many dimensions, a small pool would miss the tails and not show that it had.
-        pool = self._draw(max(3 * wanted[0], 10 * self.size))
+        pool = self._draw(max(3.5 * wanted[0], 10 * self.size))
         while True:
             while (lack := (wanted / (worth := pool.worth(self.population))).max()) > 1:
                 if len(pool) > most:
