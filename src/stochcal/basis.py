@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from stochcal.arrays import Flags, Floats
-from stochcal.emulator.algebra import Folds, Outputs, principal_directions
+from stochcal.emulator.algebra import Folds, Outputs, principal_directions, ratio
 from stochcal.emulator.focus import Focus, find_focus
 from stochcal.ensemble import Ensemble
 from stochcal.problem import Problem
@@ -179,13 +179,22 @@ def _reduce(
         radius,
         centre / weight,
         span[:, :count] / weight[:, None],
-        scores[:, :count],
+        _less_own_noise(scores[:, :count], trust, noise),
         stretch,
         dropped,
         (residual**2).sum(axis=1) * stretch**2,
         np.sqrt(variance * share[outputs.state]) / weight,
         np.where(matters, outputs.lag_one(residual), 0),
     )
+
+
+def _less_own_noise(scores: Floats, trust: Floats, noise: Floats) -> Floats:
+    """A setting's noise tilts the directions towards itself, and so swells its own scores.
+
+    No other θ would share that part, yet the replicates do not show it as noise.
+    """
+    own = trust * np.einsum("ji,ji->j", noise, noise)
+    return scores * np.maximum(1 - ratio(own[:, None], trust @ scores**2), 0)
 
 
 def _trust(noise: Floats) -> Floats:

@@ -133,6 +133,30 @@ def test_repeated_observations_of_one_output_share_its_noise_where_the_correlati
     assert calibrate(problem, emulator).table()["level"].std() == pytest.approx(1, rel=0.15)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_noisiest_runs_do_not_pass_their_noise_for_the_emulators_doubt(seed):
+    time = np.linspace(0, 1, 300)
+
+    def simulate(parameters, rng):
+        value = rng.normal(parameters["slope"] * time, parameters["sigma"])
+        return pd.DataFrame({"time": time, "value": value})
+
+    data = simulate({"slope": 1, "sigma": 0.7}, np.random.default_rng(0)).assign(sd=0.2)
+    sigma = {"prior": "loguniform", "low": 0.005, "high": 3}
+    problem = line_problem(
+        seed=seed,
+        simulator={"python": simulate},
+        observations=data,
+        parameters={"slope": {"low": -20, "high": 20}, "sigma": sigma},
+        design={"settings": 40, "replicates": 2, "waves": 1},
+    )
+    # From 300 residuals of variance σ² + 0.2².
+    exact_sd = (0.7**2 + 0.2**2) / 0.7 / np.sqrt(600)
+    assert calibrate(problem, fit(problem)).table()["sigma"].std() == pytest.approx(
+        exact_sd, rel=0.2
+    )
+
+
 def test_noise_whose_correlation_is_the_same_everywhere_is_given_one():
     problem = line_problem(simulator=noisy(WHITE), design=ONE_SHOT)
     assert fit(problem).noise.correlation.powers is None
