@@ -109,6 +109,7 @@ def test_the_rivers_exact_posterior_comes_from_its_closed_form():
     keys = {
         "simulator": {"builtin": "river", "model": "lecture", "air": air},
         "observations": air | {"value": "water_c", "sd": 0.2},
+        "parameters": {"sigma": {"low": 0.5, "high": 1.2}},
         "design": {"settings": 80, "replicates": 4, "waves": 1},
         "discrepancy": "none",
     }
