@@ -1,9 +1,7 @@
-"""Calibrate the Al-5083 hydrocode ensemble (Walters et al. 2018), and check its emulator.
+"""The Al-5083 hydrocode ensemble (Walters et al. 2018), and a check of its emulator.
 
 Run as `python -m benchmarks.al5083`.
 """
-
-import time
 
 import numpy as np
 import pandas as pd
@@ -50,15 +48,7 @@ def held_out_coverage() -> float:
 
 
 def main() -> None:
-    import stochcal
-
-    rows = {}
-    for discrepancy in ("none", "additive"):
-        start = time.perf_counter()
-        stochcal.run(**keys(), discrepancy=discrepancy)
-        rows[f"seconds, discrepancy {discrepancy}"] = time.perf_counter() - start
-    rows["held-out coverage"] = held_out_coverage()
-    publish(pd.Series(rows).to_frame("value"), "al5083")
+    publish(pd.DataFrame({"held-out coverage": [held_out_coverage()]}), "al5083")
 
 
 if __name__ == "__main__":
