@@ -119,10 +119,8 @@ def predictive_draws(
     for batch in np.array_split(
         np.arange(count), min(-(-count * len(both) // _VALUES_AT_ONCE), count // 8)
     ):
-        winners, theta = (
-            posterior.winning_parts(chosen[batch], rng),
-            posterior.split(chosen[batch])[0],
-        )
+        theta = posterior.split(chosen[batch])[0]
+        winners = posterior.winning_parts(chosen[batch], rng)
         for (seen, values, wins), everywhere in zip(winners, parts(theta), strict=True):
             drawn = joint.draw(seen.moments, everywhere.moments, values)
             out[:, :, batch[seen.members[wins]]] = drawn[:, wanted][:, :, wins]

@@ -27,9 +27,8 @@ class Shape:
         scaled, innovation = rows / rest, np.sqrt(1 - lag_one**2)
         scaled[:, 1:] -= lag_one[1:] * scaled[:, :-1]
         scaled /= innovation
-        return scaled if random.all() else scaled[:, random], np.log(rest * innovation)[
-            random
-        ].sum()
+        log_scale = np.log(rest * innovation)[random].sum()
+        return scaled if random.all() else scaled[:, random], log_scale
 
     def log_likelihood(self, rows: Floats, random: Flags, outputs: Outputs) -> float:
         """Of all the rows, up to a constant."""

@@ -1,5 +1,7 @@
 """Fit the default emulator, choosing among the bases by cross-validation near the data."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stochcal.arrays import Floats
@@ -34,10 +36,11 @@ def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases) -> Emul
     for basis in bases.candidates:
         weights = fit_regression(*_training(basis, ensemble, inputs, spread))
         along = (basis.truncation_sd * basis.weight**2) ** 2 @ basis.vectors**2
-        expert = Expert(basis, weights.sketched(), np.minimum(along, weights.nuggets))
+        expert = Expert(basis, weights, np.minimum(along, weights.nuggets))
         score = np.log(_held_out_chi2(expert)[near] + 0.01)
         if best is None or _clearly_lower(score - best):
-            best, chosen[basis.kind == "local"] = score, expert
+            best = score
+            chosen[basis.kind == "local"] = replace(expert, weights=weights.sketched())
         if np.nanmean(best) < np.log(_GOOD_ENOUGH):
             break
     local = chosen.get(True)
