@@ -61,7 +61,7 @@ def throughput() -> None:
         fixed = partial(run, realizations=20_000, precision=22_000, refine=False, **settings)
         table.loc[name, f"{knots:,}"] = best_seconds(fixed)
     publish(table, "solver")
-    show(table.round(2), "solver")
+    show(table, "solver")
     default = partial(runs["JAK-STAT, vectorized"], realizations=20_000, length_scale=2, rng=0)
     print(f"JAK-STAT, estimated α, refined to {default().knots}: {best_seconds(default):.2f} s")
 
