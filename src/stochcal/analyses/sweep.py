@@ -4,19 +4,27 @@ import pandas as pd
 
 from stochcal.analyses.analysis import Analysis
 from stochcal.core.parallel import in_parallel
+from stochcal.data.ensemble import Ensemble
 from stochcal.inference.calibrate import converged_draws
 from stochcal.likelihood.nuisance import data_scale
 from stochcal.problem import Problem
+from stochcal.surrogates.density.pool import Pool
+from stochcal.surrogates.emulate import emulate
 from stochcal.surrogates.protocol import Surrogate
 
 SCALES = (0.001, 0.01, 0.03, 0.1, 0.3, 1.0)
 
 
-def sweep(problem: Problem, surrogate: Surrogate, cores: int = 1) -> Analysis:
+def sweep(problem: Problem, ensemble: Ensemble, surrogate: Surrogate, cores: int = 1) -> Analysis:
     names = problem.space.names
 
     def interval(scale: float) -> pd.DataFrame:
-        draws = converged_draws(_with_discrepancy(problem, surrogate, scale), surrogate)[names]
+        variant = _with_discrepancy(problem, surrogate, scale)
+        # A pool's families have learnt one observation model.
+        is_tied = isinstance(surrogate, Pool) and not surrogate.is_emulator
+        draws = converged_draws(variant, emulate(variant, ensemble) if is_tied else surrogate)[
+            names
+        ]
         return draws.quantile([0.025, 0.5, 0.975]).set_axis(["lower", "median", "upper"]).T
 
     table = pd.concat(

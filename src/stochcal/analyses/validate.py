@@ -25,7 +25,7 @@ from stochcal.inference.draws import require_convergence
 from stochcal.likelihood.observation import ObservationModel
 from stochcal.parameters.space import Space
 from stochcal.problem import Problem
-from stochcal.simulators.simulation import STOCHASTIC_REPLICATES, simulate
+from stochcal.simulators.simulation import simulate
 from stochcal.study.model import Sampler
 from stochcal.surrogates.emulate import emulate
 
@@ -49,7 +49,7 @@ class Synthetic(Problem):
 def cost(problem: Problem) -> str:
     design, validation = problem.study.design, problem.study.validation
     ensembles = validation.truths if validation.waves else 1
-    runs = ensembles * design.settings * (design.replicates or STOCHASTIC_REPLICATES)
+    runs = ensembles * design.most_runs
     return (
         f"validate makes up to {runs + validation.truths:,} simulator runs, less any that are "
         f"kept, and {validation.truths} calibrations"
@@ -75,7 +75,9 @@ def shared_ensemble(problem: Problem, store: Path | None = None, cores: int = 1)
     """A space-filling ensemble: waves aimed at the real data would not serve other truths."""
     design = problem.study.design
     first = design.wave_sizes(len(problem.space.names))[0]
-    changes = {"settings": first} if problem.study.validation.waves else {"waves": 1}
+    alone = {"runs": first + design.probes} if design.counts_runs else {"settings": first}
+    changes = alone if problem.study.validation.waves else {"waves": 1}
+    changes |= {"waves": 1} if design.counts_runs else {}
     return Campaign(
         problem.variant(design=design.model_copy(update=changes)), store, cores
     ).ensemble()

@@ -16,7 +16,9 @@ def basis(diagnostics: Diagnostics) -> Chart | None:
     outcome = diagnostics.outcome
     if outcome.bases is None:
         return None
-    expert = getattr(outcome.surrogate, "global_expert", None)
+    expert = getattr(
+        getattr(outcome.surrogate, "emulator", outcome.surrogate), "global_expert", None
+    )
     used = expert.basis if expert else outcome.bases.candidates[0]
     count, (chosen, note) = used.vectors.shape[1], slices(diagnostics, 5)
     figure, (scree, *places) = panels(1 + len(chosen), 2 if len(chosen) in (1, 3) else 3, 1.9)

@@ -65,15 +65,29 @@ class Campaign:
 
     @cached_property
     def replicates(self) -> int:
-        if self.study.design.replicates:
-            return self.study.design.replicates
+        design = self.study.design
+        if design.replicates or not design.probes:
+            return design.replicates or 1
         self.first_runs()
-        return self.simulation.count_replicates(self.wave(0).settings)
+        found = self.simulation.count_replicates(self.wave(0).settings, design.probes)
+        if found > 1 and design.runs and not design.counts_runs:
+            return (design.runs - design.probes) // design.rows
+        return found
 
     def runs(self, index: int, batch: int = 0, batches: int = 1) -> list[Run]:
         """A wave's runs, or one batch of them."""
         part = slice(batch, None, batches) if batches > 1 else None
-        return self.simulation.runs(self.wave(index).settings, self.replicates, part)
+        if not self.study.design.counts_runs:
+            return self.simulation.runs(self.wave(index).settings, self.replicates, part)
+        rows = pd.concat([self._as_run(each).settings for each in range(index + 1)])
+        return self.simulation.runs_by_row(rows, sum(self.sizes[:index]), part)
+
+    def _as_run(self, index: int) -> Wave:
+        """The first wave is designed before any run. For a random simulator, half runs twice."""
+        wave = self.wave(index)
+        if index or not self.study.design.counts_runs or self.replicates == 1:
+            return wave
+        return Wave(wave.settings.iloc[wave.settings.index // 2].reset_index(drop=True))
 
     def ensemble(self) -> Ensemble:
         if given := self.problem.given_ensemble:
@@ -91,7 +105,7 @@ class Campaign:
         if given := self.problem.given_ensemble:
             groups = given.settings[self.problem.space.names].groupby(given.wave)
             return tuple(Wave(settings.reset_index(drop=True)) for _, settings in groups)
-        return tuple(map(self.wave, range(len(self.sizes))))
+        return tuple(map(self._as_run, range(len(self.sizes))))
 
     def _gather(self, waves: int) -> Ensemble:
         return self._assemble([self.runs(index) for index in range(waves)])

@@ -5,25 +5,30 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from stochcal.core.arrays import Floats
-from stochcal.core.limits import FEWEST_SETTINGS
+from stochcal.core.limits import FEWEST_SETTINGS, STOCHASTIC_REPLICATES
 from stochcal.data.ensemble import Ensemble, Wave
 from stochcal.inference.posterior import Posterior
 from stochcal.parameters.space import Space, design_scale
 from stochcal.problem import Problem
 from stochcal.sampling.mixture import fit_mixture
 from stochcal.sampling.modes import search_for_modes
-from stochcal.sampling.population import flatten, from_prior, refresh, temper
+from stochcal.sampling.population import flatten, flattening_power, from_prior, refresh, temper
+from stochcal.surrogates.density.fit import rough_surrogate
+from stochcal.surrogates.density.pool import Pool
 from stochcal.surrogates.emulator.default import Emulator
-from stochcal.surrogates.emulator.fit import default_emulator
 from stochcal.surrogates.gp.regression import Scaling
 
 _EXPLORING_SHARE = 0.2
 _EXPLORING_POWER = 0.3
 _CANDIDATES = 500
+_IN_A_POOL = 1.25
 
 
 def design(problem: Problem, count: int, tried: pd.DataFrame | None, runs: Ensemble | None) -> Wave:
-    """`count` settings to follow those `tried`: aimed by `runs`, or space-filling without."""
+    """`count` rows to follow those `tried`: aimed by `runs`, or space-filling without.
+
+    Where the budget counts runs, a repeated row is a replicate.
+    """
     space = problem.space
     earlier = (
         np.empty((0, len(space.names))) if tried is None else tried[space.names].to_numpy(float)
@@ -32,17 +37,55 @@ def design(problem: Problem, count: int, tried: pd.DataFrame | None, runs: Ensem
     # If no run at all is possible, the bases say why, before more are paid for.
     if runs is None or 0 < len(problem.screen(runs).possible.settings) < FEWEST_SETTINGS:
         return Wave(space.table(_fill_space(space, count, earlier, rng)))
-    emulator = default_emulator(problem, runs)
+    surrogate = rough_surrogate(problem, runs)
+    settings = (
+        -(-count // _runs_per_setting(surrogate, count))
+        if problem.study.design.counts_runs
+        else count
+    )
+    if isinstance(surrogate, Pool):
+        chosen, posterior = _tempered(problem, surrogate, int(settings), rng)
+    else:
+        chosen, posterior = _informative(problem, surrogate, int(settings), earlier, rng)
+    return Wave(space.table(np.resize(chosen, (count, len(space.names)))), space.table(posterior))
+
+
+def _runs_per_setting(surrogate: Emulator | Pool, count: int) -> float:
+    """Only the Gaussian emulator needs replicates to learn the noise. A pool predicts with it."""
+    if isinstance(surrogate, Pool):
+        return _IN_A_POOL
+    return int(np.clip(count // 10, 2, STOCHASTIC_REPLICATES)) if surrogate.is_noisy else 1
+
+
+def _tempered(
+    problem: Problem, pool: Pool, count: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Distinct draws of a flattened posterior, and draws of the posterior itself."""
+    posterior, power = Posterior(problem, pool), flattening_power(len(problem.space.names))
+    start = from_prior(posterior, posterior.dimension, max(_CANDIDATES, 2 * count), rng)
+    wide = temper(posterior, start, power, rng)
+    chosen = rng.permutation(np.unique(wide.points, axis=0))[:count]
+    return _theta(posterior, chosen), _theta(posterior, temper(posterior, wide, 1, rng).points)
+
+
+def _informative(
+    problem: Problem, emulator: Emulator, count: int, earlier: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The settings that most reduce the emulator's variance, and draws of the posterior."""
     aimed, wide, posterior = _candidates(problem, emulator, max(_CANDIDATES, 3 * count), rng)
     # Rounding at random keeps the share in waves of one or two.
     exploring = int(_EXPLORING_SHARE * count + rng.random())
     chosen = earlier
     for candidates, size in ((aimed, count - exploring), (wide, exploring)):
-        new, old = (design_scale(theta, space.logged) for theta in (candidates, chosen))
+        new, old = (design_scale(theta, problem.space.logged) for theta in (candidates, chosen))
         chosen = np.vstack(
             [chosen, candidates[_most_informative(new, old, emulator.variance(new), size)]]
         )
-    return Wave(space.table(chosen[len(earlier) :]), space.table(posterior))
+    return chosen[len(earlier) :], posterior
+
+
+def _theta(posterior: Posterior, z: Floats) -> Floats:
+    return posterior.split(posterior.space.from_normal(z))[0]
 
 
 def _fill_space(space: Space, count: int, earlier: Floats, rng: np.random.Generator) -> Floats:
@@ -87,12 +130,8 @@ def _candidates(
             posterior, narrow, fit_mixture(narrow.points, 4, rng).blend(tails, 0.4), rng
         )
     aimed = aimed.join(narrow)
-
-    def theta(points: Floats) -> Floats:
-        return posterior.split(posterior.space.from_normal(points))[0]
-
-    distinct = (rng.permutation(np.unique(p.points, axis=0))[:count] for p in (aimed, wide))
-    return theta(next(distinct)), theta(next(distinct)), theta(narrow.points)
+    first, second = (rng.permutation(np.unique(p.points, axis=0))[:count] for p in (aimed, wide))
+    return _theta(posterior, first), _theta(posterior, second), _theta(posterior, narrow.points)
 
 
 def _most_informative(candidates: Floats, tried: Floats, variance: Floats, count: int) -> list[int]:

@@ -16,7 +16,8 @@ class Ledger:
 
     def __init__(self, problem: Problem, store: Path | None) -> None:
         study, self.names = problem.study, problem.space.names
-        key = digest([study.seed, sorted(self.names), study.design.waves == 1])
+        by_runs = ["runs"] * study.design.counts_runs
+        key = digest([study.seed, sorted(self.names), study.design.waves == 1, *by_runs])
         self.path = store and store / f"{key}{DESIGN}"
         self.entries: list[Wave] = []
         if self.path and self.path.exists():

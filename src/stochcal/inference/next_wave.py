@@ -11,10 +11,16 @@ from stochcal.study.simulators import EnsembleSimulator
 
 
 def next_wave(problem: Problem, ensemble: Ensemble) -> pd.DataFrame:
-    """`design.wave_size` rows to append to the design table, with its columns in its order."""
-    simulator, count = problem.study.simulator, problem.study.design.wave_size
+    """A wave's rows to append to the design table, with its columns in its order."""
+    simulator, budget = problem.study.simulator, problem.study.design
     if not isinstance(simulator, EnsembleSimulator):
         raise StudyError("`next` is for an ensemble; for more runs here, raise `design.settings`")
+    count, made = (
+        budget.wave_size or budget.usual_wave,
+        len(ensemble.values) + len(ensemble.failures),
+    )
+    if budget.counts_runs and budget.runs and (count := min(count, budget.runs - made)) < 1:
+        raise StudyError(f"the ensemble has {made:,} runs already: raise `design.runs`")
     failed = pd.DataFrame([failure.parameters for failure in ensemble.failures])
     settings = design(problem, count, pd.concat([ensemble.settings, failed]), ensemble).settings
     source = simulator.ensemble.design

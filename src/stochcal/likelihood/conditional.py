@@ -65,6 +65,8 @@ class Conditional:
             simulator = moments.mean + self.departure(emulator_part)
         mean = units.moments(simulator, moments.noise_variance(self.layout))[0]
         field = kappa * realization + delta
+        for name, state in model.states.items():
+            error_sd[self.layout.states[name].rows] *= not state.nuisances.is_exact
         return FieldDraws(mean, delta, field, outside, error_sd, normal(field.shape))
 
     def departure(self, moments: Moments, solved: Floats | None = None) -> Floats:

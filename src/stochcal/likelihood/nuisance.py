@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from stochcal.study.observation import Discrepancy, TermSize
 from stochcal.study.priors import LogUniform, Prior
 
 Values = Mapping[str, Floats]
+DATA = "(data)"
+"""If `Values` has this key, it holds other data for each row: batch × observations."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class StateNuisances:
     delta: Nuisance | None
     lengths: tuple[Nuisance, ...]
     periodic: Nuisance | None = None
+    is_exact: bool = False
+    """Whether there is no error. `error` then only keeps a Gaussian likelihood finite."""
 
     @property
     def priors(self) -> dict[str, Prior]:
@@ -62,8 +67,13 @@ def state_nuisances(
     scale = data_scale(values, sd)
     kappa = Nuisance(f"kappa_{state}", discrepancy.kappa if discrepancy.multiplicative else 1.0)
     error = None if known else _size("error", state, study.error_of(state), scale / 1e4, 3 * scale)
+    if is_exact := study.error_of(state).family == "none":
+        # A Gaussian knows whole numbers only to within their rounding.
+        is_whole = (values == values.round()).all() and study.transform_of(state) == "none"
+        error = Nuisance(f"error_sd_{state}", float(12**-0.5 if is_whole else scale / 1e4))
+    nuisances = partial(StateNuisances, discrepancy, kappa, error, is_exact=is_exact)
     if not discrepancy.additive:
-        return StateNuisances(discrepancy, kappa, error, None, ())
+        return nuisances(None, ())
     # δ may be too small to matter beside the error, or larger than the variation in the data.
     least = min(scale / 100, typical_sd / 10 if known else np.inf)
     lengths = tuple(
@@ -79,14 +89,14 @@ def state_nuisances(
     if discrepancy.period is None:
         if discrepancy.seasonal or discrepancy.periodic_sd:
             raise StudyError("discrepancy: `seasonal` and `periodic_sd` need a `period`")
-        return StateNuisances(discrepancy, kappa, error, delta, lengths)
+        return nuisances(delta, lengths)
     if len(geometry.axes) != 1:
         raise StudyError(
             f"discrepancy: a `period` needs one numeric or date coordinate, and {state!r} has "
             f"{len(geometry.axes)}"
         )
     periodic = _size("periodic", state, TermSize(sd=discrepancy.periodic_sd), least, 2 * scale)
-    return StateNuisances(discrepancy, kappa, error, delta, lengths, periodic)
+    return nuisances(delta, lengths, periodic)
 
 
 def _size(term: str, state: str, size: TermSize, low: float, high: float) -> Nuisance:

@@ -13,7 +13,7 @@ from stochcal.likelihood.cycle import Cycle
 from stochcal.likelihood.discrepancy import DiscrepancyField
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Moments
-from stochcal.likelihood.nuisance import StateNuisances, Values, state_nuisances
+from stochcal.likelihood.nuisance import DATA, StateNuisances, Values, state_nuisances
 from stochcal.likelihood.terms import Term, White
 from stochcal.study.model import Study
 
@@ -71,9 +71,10 @@ class ObservationModel:
     def residual(self, simulated: Floats, values: Values) -> Floats:
         """y − κ χ − the mean of δ."""
         residual = np.empty_like(simulated)
+        data = values[DATA].T if DATA in values else self.values[:, None]
         for name, state in self.states.items():
             rows, nuisances = self.layout.states[name].rows, state.nuisances
-            centred = self.values[rows, None] - nuisances.discrepancy.mean
+            centred = data[rows] - nuisances.discrepancy.mean
             np.subtract(centred, nuisances.kappa.of(values) * simulated[rows], out=residual[rows])
         return residual
 
@@ -82,7 +83,8 @@ class ObservationModel:
         drawn = self.values[:, None] - self.residual(simulated, values)
         for name, state in self.states.items():
             own = drawn[self.layout.states[name].rows]
-            for term in (White(state.error_sd(values)), *state.delta_terms(values, own.shape[1])):
+            error = [] if state.nuisances.is_exact else [White(state.error_sd(values))]
+            for term in (*error, *state.delta_terms(values, own.shape[1])):
                 own += term.draw(own.shape, np.arange(len(own)), rng)
         return drawn
 

@@ -15,7 +15,6 @@ from stochcal.pipeline.stores import likely_store, open_store
 from stochcal.pipeline.table import check_analyses
 from stochcal.problem import Problem
 from stochcal.problem.suitability import check_inputs, check_output
-from stochcal.simulators.simulation import STOCHASTIC_REPLICATES
 
 
 def check(problem: Problem, file: Path, folder: Path, try_one: bool = False) -> Iterator[str]:
@@ -59,8 +58,10 @@ def _describe_grid(problem: Problem, grid: pd.DataFrame) -> str:
 
 def _count_runs(problem: Problem) -> str:
     design = problem.study.design
-    plan = f"{design.settings:,} settings in {len(problem.study.wave_sizes)} wave(s)"
+    waves = f"{len(problem.study.wave_sizes)} wave(s)"
+    if design.counts_runs:
+        return f"runs: at most {design.runs:,}, in {waves}"
+    plan, most = f"{design.rows:,} settings in {waves}", design.most_runs
     if design.replicates:
-        return f"runs: {design.settings * design.replicates:,} ({plan}, {design.replicates} each)"
-    most = design.settings * STOCHASTIC_REPLICATES
-    return f"runs: {design.settings:,} if the simulator is deterministic, else {most:,} ({plan})"
+        return f"runs: {design.rows * design.replicates:,} ({plan}, {design.replicates} each)"
+    return f"runs: {design.rows:,} if the simulator is deterministic, else {most:,} ({plan})"

@@ -77,9 +77,14 @@ class Plan:
             "seed": study.seed,
             "names": sorted(study.parameters),
             "one_shot": study.design.waves == 1,
+            "counts_runs": study.design.counts_runs,
             "rows": [sum(sizes[:wave]), sizes[wave]],
         }
-        running = {"replicates": study.design.replicates, "timeout": timeout}
+        running = {
+            "replicates": study.design.replicates,
+            "runs": not study.design.counts_runs and study.design.runs,
+            "timeout": timeout,
+        }
         return keys if stage == "design" else keys | running
 
     def _keys(self, stage: str) -> dict[str, Any]:
@@ -93,7 +98,12 @@ class Plan:
             keys["reads_controls"] = study.traits.is_scattered
         if "design" in keys and stage != "next":
             # Other numbers that give the same waves change nothing.
-            design = [study.wave_sizes, study.design.replicates, study.design.waves == 1]
+            design = [
+                study.wave_sizes,
+                study.design.replicates,
+                study.design.waves == 1,
+                study.design.runs,
+            ]
             keys["design"] = design if study.runnable else None
         return keys | {"order": list(study.parameters)}
 

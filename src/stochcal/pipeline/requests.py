@@ -68,4 +68,9 @@ class Requests:
         if wildcards.get("batches") is None:  # The probe: two seeds at up to six settings.
             return 12 * plan.resources.runtime
         runs = -(-plan.runs(int(wildcards.wave)) // int(wildcards.batches))
-        return plan.resources.runtime * runs * (1 if plan.study.design.replicates else 5)
+        design = plan.study.design
+        return (
+            plan.resources.runtime
+            * runs
+            * (design.most_runs // design.rows if not design.replicates else 1)
+        )

@@ -36,7 +36,7 @@ def check_output(problem: Problem, output: pd.DataFrame) -> pd.DataFrame:
     """Raise a `StudyError` for whatever one run's output gives away, or return its grid."""
     study = problem.study
     grid = grid_of(output, problem.observations, study.coordinates)
-    runs = study.design.settings * (study.design.replicates or 1)
+    runs = study.design.rows * (study.design.replicates or 1)
     outputs_within_limits(len(grid), runs, OUTPUT)
     check_grid(problem, grid)
     return grid

@@ -14,6 +14,7 @@ from stochcal.core.errors import StudyError
 from stochcal.core.storage import FORMAT_VERSION, check_version
 from stochcal.figures.charts import read_index, write_json
 from stochcal.inference.outcome import Outcome
+from stochcal.report.families import family_tables
 from stochcal.report.page import embedded, render
 from stochcal.report.record import model_tables, provenance
 from stochcal.report.sections import read_sections, section_page, write_section
@@ -40,6 +41,7 @@ def report(outcome: Outcome, figures_folder: Path, path: Path, timings: dict[str
         "findings": [asdict(finding) for finding in found],
         "more_runs": more_runs(outcome),
         "estimates": asdict(estimates(outcome, reported, "Calibration parameters")),
+        "surrogate": [asdict(table) for table in family_tables(outcome.surrogate)],
         "figure": main | {"file": _relative(figures_folder / _MAIN_FIGURE, path.parent)},
         "report": path.name,
         "sections": problem.study.sections,
@@ -63,10 +65,13 @@ def _verdict(found: list[Finding]) -> dict[str, str]:
     if "failure" in levels:
         cause = "Not converged" if found[0].check == "convergence" else found[0].title
         return {"status": "failure", "verdict": f"{cause}: do not use these estimates."}
+    widened = "".join(
+        f" {each.title}, so that they cover." for each in found if each.check == "widened"
+    )
     if count := levels.count("warning"):
         verdict = f"Converged, with {counted(count, 'warning')} to read before using the estimates."
-        return {"status": "warning", "verdict": verdict}
-    return {"status": "passed", "verdict": "Converged, and no check raised a warning."}
+        return {"status": "warning", "verdict": verdict + widened}
+    return {"status": "passed", "verdict": f"Converged, and no check raised a warning.{widened}"}
 
 
 def overview(folders: Sequence[Path], path: Path) -> None:

@@ -85,6 +85,7 @@ def _state(study: Study, model: ObservationModel, name: str) -> list[str]:
         size = ", which also sets its size" if discrepancy.seasonal else ""
         terms.append(f"a part of δ with period {discrepancy.period:g}{size}")
     error = "from the error model below" if state.nuisances.error else "sd given with the data"
+    error = "none" if state.nuisances.is_exact else error
     count = f"{len(state.sd):,}"
     return [name, count, study.transform_of(name), " and ".join(terms) or "none", error]
 
@@ -92,7 +93,8 @@ def _state(study: Study, model: ObservationModel, name: str) -> list[str]:
 def _nuisances(model: ObservationModel, state: str) -> list[Nuisance]:
     own = model.states[state].nuisances
     kappa = own.kappa if own.discrepancy.multiplicative else None
-    return [each for each in (kappa, own.error, own.delta, *own.lengths, own.periodic) if each]
+    error = None if own.is_exact else own.error
+    return [each for each in (kappa, error, own.delta, *own.lengths, own.periodic) if each]
 
 
 def provenance(outcome: Outcome, timings: dict[str, float]) -> list[PageTable]:

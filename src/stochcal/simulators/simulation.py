@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from stochcal.core.limits import MOST_PROBES, STOCHASTIC_REPLICATES
 from stochcal.simulators.gather import all_failed, gather
 from stochcal.simulators.loaded import Loaded
 from stochcal.simulators.recorder import Recorder
@@ -23,8 +24,6 @@ from stochcal.study.simulators import (
 
 __all__ = ["Run", "Simulation", "check_simulator", "gather", "simulate"]
 
-STOCHASTIC_REPLICATES = 5
-_PROBED_SETTINGS = 6
 _FAILURES_ALONE = 3
 _QUIET_SECONDS = 3
 
@@ -82,7 +81,13 @@ class Simulation:
         runs = self._obtain(tasks[part] if part else tasks)
         return [run for i in range(len(rows)) for run in runs[i :: len(rows)]]
 
-    def count_replicates(self, settings: pd.DataFrame) -> int:
+    def runs_by_row(self, rows: pd.DataFrame, earlier: int, part: slice | None = None) -> list[Run]:
+        """A run for each row past the `earlier` ones. A repeated row is a further replicate."""
+        numbers = rows.groupby(list(rows.columns)).cumcount().tolist()
+        tasks = [Task.of(row, self.seed, n) for row, n in zip(_rows(rows), numbers, strict=True)]
+        return self._obtain(tasks[earlier:][part or slice(None)])
+
+    def count_replicates(self, settings: pd.DataFrame, probes: int = MOST_PROBES) -> int:
         """1 if two seeds give the same output, or else a handful. These runs are used again."""
         failures, agreements = [], 0
         for row in _rows(settings):
@@ -99,7 +104,7 @@ class Simulation:
                 if drew or not outputs[0].equals(outputs[1]):
                     return STOCHASTIC_REPLICATES
                 agreements += 1
-                if agreements == _PROBED_SETTINGS or not _could_agree_by_chance(outputs[0]):
+                if agreements == probes or not _could_agree_by_chance(outputs[0]):
                     return 1
             if len(outputs) == 1 and run.failure and run.failure.kind == "not finite":
                 return STOCHASTIC_REPLICATES

@@ -1,6 +1,9 @@
 """The table of methods: what may stand for the simulator, and what each asks of a study."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+FamilyName = Literal["gaussian", "regression", "mixture", "network", "series", "guided"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,12 @@ class Method:
 
 
 METHODS = {
-    "emulator": Method("surrogates.emulator.fit:default_emulator", has_basis=True, has_waves=True),
+    "emulator": Method(
+        "surrogates.density.fit:best_surrogate",
+        ("hyperparameters", "family"),
+        has_basis=True,
+        has_waves=True,
+    ),
     "published": Method("surrogates.published:fit_published", ("hyperparameters", "components")),
     "koh": Method("surrogates.koh:fit_koh", is_scattered=True),
     "direct": Method("surrogates.direct:prepare_direct", ("closed_form",), calls_simulator=True),

@@ -13,11 +13,18 @@ from pydantic import (
     model_validator,
 )
 
-from stochcal.core.limits import MOST_PARAMETERS, MOST_RUNS, MOST_SETTINGS
+from stochcal.core.limits import (
+    FEWEST_SETTINGS,
+    MOST_PARAMETERS,
+    MOST_PROBES,
+    MOST_RUNS,
+    MOST_SETTINGS,
+    STOCHASTIC_REPLICATES,
+)
 from stochcal.study.base import Section
 from stochcal.study.functions import UserFunction
-from stochcal.study.methods import METHODS, Method
-from stochcal.study.observation import EVERY_STATE, Discrepancy, TermSize, TransformName, per_state
+from stochcal.study.methods import METHODS, FamilyName, Method
+from stochcal.study.observation import EVERY_STATE, Discrepancy, Error, TransformName, per_state
 from stochcal.study.priors import Prior
 from stochcal.study.simulators import (
     BuiltinSimulator,
@@ -29,6 +36,7 @@ from stochcal.study.tables import Table
 
 # Columns of the design table, placeholders of a command, and dimensions of the posterior.
 _RESERVED = {"run", "wave", "replicate", "seed", "output", "study", "chain", "draw"}
+_SETTINGS, _WAVE_SIZE, _WAVES_OF_RUNS = 100, 10, 5
 if TYPE_CHECKING:
     MethodName = str
 else:
@@ -45,28 +53,60 @@ def _as_day(given: Any) -> str:
 class Design(Section):
     """Where the simulator is run."""
 
-    settings: int = Field(default=100, ge=4, le=MOST_SETTINGS)
-    """The whole budget of parameter settings."""
+    runs: int | None = Field(default=None, ge=10, le=MOST_SETTINGS)
+    """The most simulator calls, which stochcal shares out among new settings and replicates."""
+    settings: int | None = Field(default=None, ge=4, le=MOST_SETTINGS)
+    """The whole budget of parameter settings. By default 100, or as `runs` allows."""
     replicates: int | None = Field(default=None, ge=1, le=1000)
     """Runs per setting. By default 1 for a deterministic simulator and 5 for a stochastic one."""
     waves: Annotated[int, Field(ge=1)] | None = None
     """The number of waves; 1 is a one-shot design. By default it follows from `wave_size`."""
-    wave_size: int = Field(default=10, ge=1)
-    """Settings in each wave after the first."""
+    wave_size: int | None = Field(default=None, ge=1)
+    """Settings in each later wave: by default 10. With `runs` alone, runs: a fifth of them."""
 
     @model_validator(mode="after")
     def _is_within_limits(self) -> Self:
-        if self.settings * (self.replicates or 1) > MOST_RUNS:
+        runs = self.rows * (self.replicates or 1)
+        if runs > MOST_RUNS:
             raise ValueError(f"settings × replicates is past the limit of {MOST_RUNS:,} runs")
+        if self.runs and (runs > self.runs or self.rows < FEWEST_SETTINGS):
+            raise ValueError(f"{self.runs:,} `runs` are too few for these settings and replicates")
         return self
 
+    @property
+    def counts_runs(self) -> bool:
+        """Whether a row of the design is one run, so that a replicate is a repeated row."""
+        return bool(self.runs) and not (self.replicates or self.settings)
+
+    @property
+    def probes(self) -> int:
+        """The most settings to run twice, to learn whether the simulator is random."""
+        if self.runs and not self.counts_runs:
+            return min(self.runs - self.rows, MOST_PROBES)
+        return min(-(-self.runs // 50), MOST_PROBES) if self.runs else MOST_PROBES
+
+    @property
+    def rows(self) -> int:
+        if self.settings or not self.runs:
+            return self.settings or _SETTINGS
+        return self.runs // self.replicates if self.replicates else self.runs - self.probes
+
+    @property
+    def most_runs(self) -> int:
+        return self.runs or self.rows * (self.replicates or STOCHASTIC_REPLICATES)
+
+    @property
+    def usual_wave(self) -> int:
+        """Each wave costs a fit, so a large budget of runs is spent in a few large waves."""
+        return max(_WAVE_SIZE, -(-self.rows // _WAVES_OF_RUNS) * self.counts_runs)
+
     def wave_sizes(self, parameter_count: int) -> list[int]:
-        """Settings per wave. A larger budget appends to the list, so finished waves stand."""
-        first = min(max(30, 2 * parameter_count + 8), self.settings)
-        rest = self.settings - first
+        """Rows per wave. A larger budget of settings appends to it, so finished waves stand."""
+        first = min(max(30, 2 * parameter_count + 8, self.usual_wave), self.rows)
+        rest = self.rows - first
         if self.waves == 1 or rest == 0:
-            return [self.settings]
-        size = -(-rest // (self.waves - 1)) if self.waves else self.wave_size
+            return [self.rows]
+        size = -(-rest // (self.waves - 1)) if self.waves else self.wave_size or self.usual_wave
         return [first, *(min(size, rest - done) for done in range(0, rest, size))]
 
 
@@ -111,12 +151,14 @@ class Study(Section):
     """Where the simulator is run."""
     discrepancy: Annotated[dict[str, Discrepancy], per_state(Discrepancy)] = {}  # noqa: RUF012
     """`none`, `additive` (the default), `multiplicative`, `both` or a mapping; or one per state."""
-    error: Annotated[dict[str, TermSize], per_state(TermSize)] = {}  # noqa: RUF012
-    """The size of the observation error, where the observations have no `sd`; or one per state."""
+    error: Annotated[dict[str, Error], per_state(Error)] = {}  # noqa: RUF012
+    """Where the observations have no `sd`: their error's size, or `none`; or one per state."""
     transform: Annotated[dict[str, TransformName], per_state()] = {}  # noqa: RUF012
     """`log`, `log1p` or `sqrt`, applied to outputs and observations alike; or one per state."""
     method: MethodName = "emulator"
     """What stands for the simulator in the likelihood. All but `emulator` design in one shot."""
+    family: FamilyName | None = None
+    """For `emulator`: one family of surrogate. By default, held-out runs choose and pool them."""
     hyperparameters: Literal["fitted", "joint"] = "fitted"
     """Whether the emulator's hyperparameters are fitted to the runs, or sampled along with θ."""
     components: PositiveInt | None = None
@@ -170,8 +212,8 @@ class Study(Section):
     def discrepancy_of(self, state: str) -> Discrepancy:
         return self.discrepancy.get(state) or self.discrepancy.get(EVERY_STATE) or Discrepancy()
 
-    def error_of(self, state: str) -> TermSize:
-        return self.error.get(state) or self.error.get(EVERY_STATE) or TermSize()
+    def error_of(self, state: str) -> Error:
+        return self.error.get(state) or self.error.get(EVERY_STATE) or Error()
 
     def transform_of(self, state: str) -> TransformName:
         return self.transform.get(state) or self.transform.get(EVERY_STATE) or "none"

@@ -37,6 +37,24 @@ class TermSize(Section):
         return self
 
 
+class Error(TermSize):
+    """The observation error ε."""
+
+    family: Literal["normal", "none"] = "normal"
+    """With `none`, the simulator's output is itself the observation."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_its_family(cls, given: Any) -> Any:
+        return {"family": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _has_no_idle_key(self) -> Self:
+        if self.family == "none" and (self.sd or self.precision):
+            raise ValueError("an error of `none` has no size")
+        return self
+
+
 class Discrepancy(TermSize):
     """How a state of the real system departs from the simulator."""
 

@@ -10,6 +10,7 @@ __all__ = ["Finding", "findings"]
 _CHECKS = (
     parameters.not_converged,
     coverage.undercoverage,
+    coverage.widened,
     data.out_of_reach,
     data.poor_fit,
     data.correlated_residuals,

@@ -12,17 +12,41 @@ from stochcal.analyses.checks.diagnostics import Diagnostics, evenly_spaced
 from stochcal.analyses.checks.finding import Finding, quoted
 from stochcal.core.arrays import Floats
 from stochcal.inference.posterior import Posterior
+from stochcal.surrogates.density.pool import Pool
 
+_MUCH_WIDER = 1.5
 _TESTED_RUNS, _FEWEST_RUNS = 100, 30
 _LEVEL, _POOR, _FALSE_ALARM = 0.9, 0.78, 1e-3
 
 
+def widened(diagnostics: Diagnostics) -> Finding | None:
+    pool = diagnostics.outcome.surrogate
+    if not isinstance(pool, Pool) or pool.widening < 1.005:
+        return None
+    name, (before, after) = (worst := pool.coverage["before"].idxmin()), pool.coverage.loc[worst]
+    return Finding(
+        "widened",
+        "warning" if pool.widening > _MUCH_WIDER else "note",
+        f"The intervals are widened {pool.widening:.2f} times",
+        "Taken as data, held-out runs showed the surrogate to be too sure: its 90% intervals held "
+        f"{quoted(name)} {before:.0%} of the time. They now hold it {after:.0%} of the time.",
+        "More runs near the posterior would make the surrogate better, and the intervals narrower.",
+        "validation",
+    )
+
+
 def undercoverage(diagnostics: Diagnostics) -> Finding | None:
+    """For a surrogate that has not been tested on held-out runs, and widened to suit them."""
     outcome, space = diagnostics.outcome, diagnostics.outcome.problem.space
     ensemble = outcome.ensemble
     # A surrogate reproduces a single run, and scattered runs have no value at the observations.
     single, scattered = ensemble.replicates.max() == 1, np.isnan(ensemble.values).any()
-    if single or scattered or outcome.problem.study.traits.calls_simulator:
+    if (
+        single
+        or scattered
+        or isinstance(outcome.surrogate, Pool)
+        or outcome.problem.study.traits.calls_simulator
+    ):
         return None
     variances, directions = np.linalg.eigh(
         np.atleast_2d(np.cov(space.to_normal(diagnostics.theta).T))
@@ -47,8 +71,8 @@ def undercoverage(diagnostics: Diagnostics) -> Finding | None:
         f"parameters {covered[worst] / count:.0%} of the time, along a direction led by "
         f"{quoted(name)}. Estimates there are typically {factor:.1f} posterior sds off.",
         "Do not quote these intervals. The noise is probably far from Gaussian, as where "
-        "epidemics die out or take off at random times. Try a `transform`, or calibrate to a few "
-        "summaries of the output.",
+        "epidemics die out or take off at random times. The default `method` models such noise, "
+        "given 100 runs or more.",
         "ensemble",
     )
 

@@ -7,6 +7,7 @@ from stochcal.analyses.checks.diagnostics import Diagnostics
 from stochcal.analyses.checks.finding import Finding, quoted
 from stochcal.core.arrays import Flags, Floats
 from stochcal.inference.outcome import Outcome
+from stochcal.surrogates.density.pool import Pool
 from stochcal.surrogates.protocol import CrossValidation
 
 _POOR_COVERAGE = 0.85
@@ -18,7 +19,7 @@ _LARGE_SHARE = 0.25
 
 def poor_validation(diagnostics: Diagnostics) -> Finding | None:
     validation = diagnostics.outcome.validation
-    if validation is None or not validation.actual.size:
+    if validation is None or not validation.actual.size or _is_replaced(diagnostics.outcome):
         return None
     missed, found = misses(diagnostics, validation), []
     near = diagnostics.nearest(diagnostics.outcome.surrogate.settings)
@@ -45,6 +46,11 @@ def poor_validation(diagnostics: Diagnostics) -> Finding | None:
         "or `log: true` on a parameter, helps where values span orders of magnitude.",
         "validation",
     )
+
+
+def _is_replaced(outcome: Outcome) -> bool:
+    """Whether other families, which have tests of their own, shape the posterior."""
+    return isinstance(outcome.surrogate, Pool) and bool(outcome.surrogate.families)
 
 
 def misses(diagnostics: Diagnostics, validation: CrossValidation) -> Flags:
@@ -84,6 +90,8 @@ def more_runs(outcome: Outcome) -> str:
     if not outcome.emulator_share:
         return ""
     name, share = max(outcome.emulator_share.items(), key=lambda item: item[1])
+    if share < _NOISE_SHARE and _is_replaced(outcome):
+        return "The intervals cover on held-out runs. More runs may still narrow them."
     if share < _NOISE_SHARE:
         return (
             f"The emulator accounts for under {_NOISE_SHARE:.0%} of every posterior sd, which is "
@@ -101,12 +109,13 @@ def emulator_width(diagnostics: Diagnostics) -> Finding | None:
     share = max(outcome.emulator_share.values(), default=0)
     if share < _NOTABLE_SHARE:
         return None
+    budget = "runs" if outcome.problem.study.design.runs else "settings"
     return Finding(
         "width",
         "warning" if share >= _LARGE_SHARE else "note",
         "More runs would sharpen the answer",
         more_runs(outcome),
-        "Raise `design.settings`, in waves; finished waves are reused."
+        f"Raise `design.{budget}`, in waves; finished waves are reused."
         if outcome.problem.study.runnable
         else "Add runs near the posterior to the ensemble.",
         "waves" if any(wave.posterior is not None for wave in outcome.waves) else "validation",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from pydantic import model_validator
 
 from stochcal.study.model import Design, Study
-from stochcal.study.observation import EVERY_STATE, Discrepancy, TermSize
+from stochcal.study.observation import EVERY_STATE, Discrepancy, Error
 from stochcal.study.priors import LogNormal
 from stochcal.study.simulators import BuiltinSimulator
 from stochcal.study.tables import Table
@@ -25,7 +25,7 @@ _DISCREPANCY = {
     "periodic_sd": LogNormal(mu=log(0.7), sigma=0.6),
     "seasonal": True,
 }
-_LOGGER_ERROR = TermSize(sd=LogNormal(mu=log(0.07), sigma=0.7))
+_LOGGER_ERROR = Error(sd=LogNormal(mu=log(0.07), sigma=0.7))
 
 
 class Simulator(BuiltinSimulator):

@@ -125,10 +125,30 @@ class Emulator(GaussianSurrogate):
             variance += of_mean * np.maximum(1 - inside, 0)
         return CrossValidation(outputs, actual, predicted, np.sqrt(variance))
 
+    def given_only(self, settings: Flags) -> "Emulator":
+        """For tests on the other settings. The bases and the noise stay as fitted."""
+        first, second = (
+            e and replace(e, weights=e.weights.given_only(settings[e.basis.kept]))
+            for e in (self.global_expert, self.local_expert)
+        )
+        assert first
+        return replace(self, global_expert=first, local_expert=second)
+
+    def log_chance(self, theta: Floats) -> Floats:
+        """That a run at θ neither fails nor leaves its transform's domain."""
+        found = self.domain.log_chance(theta) if self.domain else np.zeros(len(theta))
+        if self.failures:
+            found[self.failures.holds(design_scale(theta, self.logged))] = -np.inf
+        return found
+
     def smooth_mean(self, layout: Layout) -> Callable[[Floats], Floats]:
         """E χ(θ), points × batch, from the global expert alone and where the model fails too."""
         placed = _Placed(replace(self, noise=None), self.global_expert, layout)
         return lambda theta: placed.moments(design_scale(theta, self.logged)).mean
+
+    @property
+    def is_noisy(self) -> bool:
+        return bool(self.noise or self.global_expert.most_noise)
 
     @cached_property
     def inputs(self) -> Floats:

@@ -26,7 +26,9 @@ _UNEVEN = 15
 
 def may_hide_noise(study: Study, ensemble: Ensemble) -> bool:
     """Left to choose, a study makes single runs only of a simulator that proved deterministic."""
-    return ensemble.replicates.max() == 1 and bool(study.design.replicates or not study.runnable)
+    design = study.design
+    chosen = design.replicates or not study.runnable or (design.runs and ensemble.is_random)
+    return ensemble.replicates.max() == 1 and bool(chosen)
 
 
 def most_noise(weights: Regression, directions: Floats, outputs: Outputs) -> float:

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from stochcal.core.arrays import Floats
+from stochcal.core.arrays import Flags, Floats
 from stochcal.core.storage import stored
 from stochcal.surrogates.gp.process import Covariances, GaussianProcess, fit_process
 from stochcal.surrogates.gp.subset import SubsetApproximation, fit_subset
@@ -43,6 +43,14 @@ class Regression:
 
     def with_subsets(self) -> "Regression":
         return replace(self, subsets=tuple(map(fit_subset, self.processes)))
+
+    def given_only(self, rows: Flags) -> "Regression":
+        """With the same hyperparameters, and no knowledge of the other settings."""
+        processes = (
+            replace(p, inputs=p.inputs[rows], targets=p.targets[rows], noise=p.noise[rows])
+            for p in self.processes
+        )
+        return replace(self, processes=tuple(processes), subsets=())
 
     def _standard(self, inputs: Floats) -> Floats:
         return np.clip(self.inputs(inputs), -_FARTHEST, _FARTHEST)

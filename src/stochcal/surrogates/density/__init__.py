@@ -1,0 +1,1 @@
+"""Surrogates of the observations' density, for simulators whose noise is not Gaussian."""

@@ -1,0 +1,134 @@
+"""A network from a value's features and the parameters to that value's distribution."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from stochcal.core.arrays import Flags, Floats, Integers
+from stochcal.core.storage import stored
+from stochcal.surrogates.density import kernels
+from stochcal.surrogates.density.scale import within
+from stochcal.surrogates.gp.regression import Scaling
+
+_BATCH, _RATE, _PENALTY = 256, 0.01, 0.15
+_CHECKS, _PATIENCE, _MOST_CHECKED = 20, 5, 10_000
+_FEWEST_STEPS, _VALUES_PER_STEP = 4000, 8
+_FARTHEST = 8
+
+
+class Cases(NamedTuple):
+    """Sets of data, each under some variants of the parameters, each with a row per value."""
+
+    varying: Floats
+    """Sets × variants × rows × features."""
+    fixed: Floats
+    """Sets × rows × features."""
+    inputs: Floats
+    """Sets × variants × parameters."""
+    low: Floats
+    """With `high`, the ends of each value's interval: sets × (variants or 1) × rows."""
+    high: Floats
+
+
+@stored("network", "scalings linear sd weights")
+class Network:
+    """It models what a linear regression leaves, so that a trend costs it nothing."""
+
+    scalings: tuple[Scaling, ...]
+    linear: Floats
+    """The coefficients of the three kinds of feature in turn, and of a constant."""
+    sd: float
+    weights: Floats
+
+    def log_probabilities(self, cases: Cases) -> Floats:
+        """Sets × variants × rows."""
+        varying, fixed, inputs = _standard(self.scalings, cases)
+        ends = np.cumsum([varying.shape[-1], fixed.shape[-1]])
+        (a, b, c), first = np.split(self.linear, ends), kernels.layers(self.weights)[0]
+        trend = varying @ a + (fixed @ b)[:, None] + (inputs @ c)[..., None]
+        return kernels.log_probabilities(
+            self.weights,
+            fixed @ first[ends[0] : ends[1]],
+            inputs @ first[ends[1] :],
+            varying,
+            (cases.low - trend) / self.sd,
+            (cases.high - trend) / self.sd,
+        )
+
+    def normal_scores(self, cases: Cases) -> Floats:
+        """Of a point spread through each interval, as for randomised quantile residuals."""
+        point, far = within(cases.low, cases.high), 1e4 * self.sd
+        below = self.log_probabilities(cases._replace(low=point - far, high=point))
+        above = self.log_probabilities(cases._replace(low=point, high=point + far))
+        return np.sign(above - below) * special.ndtri_exp(np.minimum(below, above))
+
+
+def _standard(scalings: tuple[Scaling, ...], cases: Cases) -> tuple[Floats, Floats, Floats]:
+    varying, fixed, inputs = (
+        scaling(columns).clip(-_FARTHEST, _FARTHEST).astype(np.float32, order="C")
+        for scaling, columns in zip(scalings, cases, strict=False)
+    )
+    return varying, fixed, np.concatenate([inputs, np.ones_like(inputs[..., :1])], axis=-1)
+
+
+class Trainer:
+    """Cases of one variant each, made ready for any number of networks."""
+
+    def __init__(self, cases: Cases, runs: float, has_trend: bool = True) -> None:
+        """The cases are worth this many independent `runs`."""
+        self.has_trend = has_trend
+        self.low, self.high, self.rows = cases.low.ravel(), cases.high.ravel(), cases.low.shape[2]
+        self.values, some = int(runs * self.rows), slice(None, None, len(self.low) // 20_000 + 1)
+        flat = (each[some].reshape(-1, each.shape[-1]).astype(float) for each in cases[:3])
+        self.scalings = tuple(map(Scaling.of, flat))
+        varying, fixed, inputs = _standard(self.scalings, cases)
+        columns = varying[:, 0], fixed, inputs.repeat(self.rows, axis=1)
+        self.columns = np.concatenate(columns, axis=2).reshape(len(self.low), -1)
+
+    def fit(self, weight: Floats, held_out: Flags, steps: int, rng: np.random.Generator) -> Network:
+        """Stops when the held-out cases stop gaining."""
+
+        def rows(chosen: Flags, count: int) -> Integers:
+            cases = rng.choice(len(weight), count, p=weight * chosen / weight[chosen].sum())
+            return cases * self.rows + rng.integers(self.rows, size=count)
+
+        linear, sd = self._regression(rows(~held_out, _MOST_CHECKED))
+        trend, count = self.columns @ linear.astype(np.float32), self.columns.shape[1]
+        low, high = (self.low - trend) / sd, (self.high - trend) / sd
+        state = np.zeros((4, kernels.size(count)), np.float32)
+        state[[0, 3]], state[2] = _initial(count, rng), 1e-3
+        checked = rows(held_out, min(_MOST_CHECKED, 4 * self.rows * int(held_out.sum())))
+        check, unused = (self.columns[checked], low[checked], high[checked]), state[0].copy()
+        # Few values are soon learnt, and their gradient is the noisier.
+        steps = min(steps, max(self.values // _VALUES_PER_STEP, _FEWEST_STEPS))
+        penalties = np.repeat([1, 0.5], [count, 2 * kernels.HIDDEN]) * _PENALTY / self.values**0.5
+        scores, best = [], state[3]
+        for rates in np.array_split(_RATE * np.cos(np.linspace(0, 1.45, steps)) ** 2, _CHECKS):
+            batches = rows(~held_out, len(rates) * _BATCH).reshape(-1, _BATCH)
+            kernels.climb(state, self.columns, low, high, batches, rates, penalties)
+            scores.append(kernels.gradient(state[3], *check, unused))
+            if scores[-1] == max(scores):
+                best = state[3].copy()
+            elif len(scores) - np.argmax(scores) > _PATIENCE:
+                break
+        return Network(self.scalings, linear, sd, best)
+
+    def _regression(self, rows: Integers) -> tuple[Floats, float]:
+        columns, low, high = self.columns[rows].astype(float), self.low[rows], self.high[rows]
+        ridge = np.diag(
+            [*[len(rows) * (1e-4 if self.has_trend else 1e9)] * (columns.shape[1] - 1), 0]
+        )
+        linear = np.linalg.solve(columns.T @ columns + ridge, columns.T @ (low + high) / 2)
+        left = (low + high) / 2 - columns @ linear
+        return linear, float(np.hypot(left.std(), np.mean(high - low) / 4))
+
+
+def _initial(inputs: int, rng: np.random.Generator) -> Floats:
+    """Its output is near a standard normal, with components that differ."""
+    flat = np.zeros(kernels.size(inputs), np.float32)
+    first, second, third, _, bias = kernels.layers(flat)
+    for weights, gain in ((first, 1), (second, 1), (third, 0.05)):
+        weights[:] = rng.normal(0, gain / np.sqrt(len(weights)), weights.shape)
+    bias.reshape(3, -1)[1:] = np.linspace([-0.3, -0.5], [0.3, 0.2], kernels.COMPONENTS).T
+    return flat

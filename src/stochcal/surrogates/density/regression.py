@@ -1,0 +1,125 @@
+"""Gaussian noise of one covariance around a polynomial, on the power that suits the runs best."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numba import vectorize
+from scipy.linalg import solve_triangular
+
+from stochcal.core.arrays import Floats, Integers
+from stochcal.core.storage import stored
+from stochcal.surrogates.density import kernels
+from stochcal.surrogates.density.examples import Examples
+from stochcal.surrogates.density.polynomial import Polynomial, fit_polynomial
+from stochcal.surrogates.density.scale import POWERS, Resolution, within
+
+_SHARES = (0.35, 0.7, 1.0)
+TESTED_SHARE = 0.5
+
+
+@vectorize(cache=True)
+def _log_mass(low: float, high: float) -> float:
+    return kernels.interval(low, high)[0]
+
+
+@stored("local_regression", "blocks resolution power mean whitener")
+class LocalRegression:
+    blocks: Integers
+    resolution: Resolution
+    power: float
+    mean: Polynomial
+    whitener: Floats
+    """Lower triangular, so that each output is predicted from those before it."""
+
+    def residuals(self, inputs: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """Sets × variants × blocks × outputs; their intervals' widths; and what divides both."""
+        low, high = (end[:, None, self.blocks] for end in self.resolution.ends(values, self.power))
+        mean, inflation = self.mean.predict(inputs.reshape(-1, inputs.shape[2]))
+        shape = (*inputs.shape[:2], 1, -1)
+        return (low + high) / 2 - mean.reshape(shape), high - low, inflation.reshape(shape)
+
+    def whitened(self, inputs: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """The ends of each value's interval, in sds from its prediction."""
+        residuals, width, inflation = self.residuals(inputs, values)
+        white = (residuals.reshape(-1, len(self.whitener)) @ self.whitener.T).reshape(
+            residuals.shape
+        )
+        half = width * self.whitener.diagonal() / 2
+        return (white - half) / inflation, (white + half) / inflation
+
+    def log_probability(self, inputs: Floats, values: Floats) -> Floats:
+        return _log_mass(*self.whitened(inputs, values)).sum(axis=(2, 3))
+
+    def normal_scores(self, inputs: Floats, data: Floats) -> Floats:
+        ends = (end.reshape(len(inputs), -1) for end in self.whitened(inputs[None], data[None]))
+        return within(*ends)[:, np.argsort(self.blocks.ravel())]
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """The examples on one power's scale, weighted by their nearness to the posterior."""
+
+    examples: Examples
+    power: float
+    share: float
+
+    @cached_property
+    def ends(self) -> Floats:
+        """2 × examples × blocks × outputs."""
+        examples = self.examples
+        return np.array(examples.resolution.ends(examples.values, self.power))[..., examples.blocks]
+
+    def weight(self, fold: int) -> tuple[Floats, float]:
+        """Zero in the fold; and the number of independent blocks that the rest are worth."""
+        examples = self.examples
+        weight = examples.nearness(self.share) * (examples.fold != fold)
+        per_run = np.bincount(examples.run, weight)
+        return weight, per_run.sum() ** 2 / (per_run @ per_run) * len(examples.blocks)
+
+    def mean(self, fold: int) -> Polynomial:
+        (weight, count), examples = self.weight(fold), self.examples
+        targets = self.ends.mean(axis=(0, 2))
+        return fit_polynomial(examples.inputs, targets, weight, count / len(examples.blocks))
+
+    def fit(self, fold: int) -> LocalRegression:
+        examples, middle = self.examples, self.ends.mean(axis=0)
+        (weight, count), mean = self.weight(fold), self.mean(fold)
+        predicted, inflation = mean.predict(examples.inputs)
+        # A fitted run's residual is too small by about as much as a new one's is too large.
+        residuals = (middle - predicted[:, None]) * np.minimum(inflation, 2)[:, None, None]
+        shares = np.repeat(weight / weight.sum() / middle.shape[1], middle.shape[1])
+        residuals = residuals.reshape(len(shares), -1)
+        rounding = shares @ (self.ends[1] - self.ends[0]).reshape(residuals.shape) ** 2
+        covariance = _shrunk(residuals.T * shares @ residuals, count)
+        # An interval's own width is not noise, but a value that never varies needs some.
+        root = np.linalg.cholesky(
+            covariance + np.diag(rounding / 400 + 1e-9 * covariance.diagonal())
+        )
+        whitener = solve_triangular(root, np.eye(len(root)), lower=True)
+        return LocalRegression(examples.blocks, examples.resolution, self.power, mean, whitener)
+
+    def score(self) -> float:
+        examples = self.examples
+        held = examples.fold == 0
+        found = self.fit(0).log_probability(examples.inputs[held, None], examples.values[held])
+        weight = examples.nearness(TESTED_SHARE)[held]
+        # A few wild runs at the edge must not decide.
+        floor = np.quantile(found, 0.05, weights=weight[:, None], method="inverted_cdf")
+        return float(np.average(np.maximum(found[:, 0], floor), weights=weight))
+
+
+def _shrunk(covariance: Floats, count: float) -> Floats:
+    """Correlations shrink towards zero by the share of their square that is sampling noise."""
+    sd = np.sqrt(covariance.diagonal()) + 1e-300
+    correlations = (covariance / sd / sd[:, None])[np.triu_indices(len(sd), 1)]
+    noise = ((1 - correlations**2) ** 2).sum() / count
+    share = min(noise / max(correlations @ correlations, 1e-300), 1)
+    return (1 - share) * covariance + share * np.diag(sd**2)
+
+
+def best_neighbourhood(examples: Examples) -> Neighbourhood:
+    """The power, and then the reach, that predict held-out runs near the posterior best."""
+    powers = (Neighbourhood(examples, power, _SHARES[1]) for power in POWERS.values())
+    power = max(powers, key=Neighbourhood.score).power
+    return max((Neighbourhood(examples, power, s) for s in _SHARES), key=Neighbourhood.score)

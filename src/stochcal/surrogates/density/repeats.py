@@ -1,0 +1,43 @@
+"""Find outputs that are blocks of independent repeats, such as the subjects of a trial."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from stochcal.core.arrays import Floats, Integers
+
+_FALSE_ALARM = 1e-4
+
+
+def find_repeats(inputs: Floats, values: Floats, order: Integers) -> Integers:
+    """Blocks × places: the most blocks that the runs cannot tell apart. One if there are none."""
+    runs = len(values)
+    ranks = np.searchsorted(np.sort(values, axis=None), values) / values.size
+    design = np.linalg.qr(np.column_stack([np.ones(runs), inputs, inputs**2]))[0]
+    for blocks in _candidates(order):
+        if _are_alike(ranks[:, blocks], design):
+            return blocks
+    return order[None]
+
+
+def _candidates(order: Integers) -> Iterator[Integers]:
+    for count in range(len(order), 1, -1):
+        if len(order) % count == 0:
+            yield order.reshape(count, -1)
+            yield order.reshape(-1, count).T
+
+
+def _are_alike(ranks: Floats, design: Floats) -> bool:
+    """Differences between repeats must depend neither on θ nor on which blocks they are."""
+    departures = ranks - ranks.mean(axis=1, keepdims=True)
+    # Products of neighbours show a dependence that differs between blocks, or runs across them.
+    neighbours = departures * np.roll(departures, 1, axis=2)
+    across = (departures * np.roll(departures, 1, axis=1)).sum(axis=2, keepdims=True)
+    tested = []
+    for each in (ranks, (ranks - 0.5) ** 2, neighbours, across):
+        contrast = (each - each.mean(axis=1, keepdims=True)).reshape(len(each), -1)
+        size = np.sqrt((design**2).T @ contrast**2)
+        tested.append(np.abs(design.T @ contrast)[size > 1e-9] / size[size > 1e-9])
+    scores = np.concatenate(tested)
+    return bool(len(scores) and scores.max() < -special.ndtri(_FALSE_ALARM / 2 / len(scores)))

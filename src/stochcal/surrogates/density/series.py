@@ -1,0 +1,95 @@
+"""One step ahead: p(y | θ) = Π p(y_t | the past, θ), with one network for a state's steps."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stochcal.core.arrays import Floats
+from stochcal.core.storage import stored
+from stochcal.surrogates.density.examples import FOLDS
+from stochcal.surrogates.density.history import Steps
+from stochcal.surrogates.density.network import Cases, Network, Trainer
+from stochcal.surrogates.density.polynomial import Polynomial
+from stochcal.surrogates.density.regression import TESTED_SHARE, Neighbourhood
+from stochcal.surrogates.density.scale import POWERS, Resolution, modulus
+
+# Far runs teach the same dynamics.
+_FAR_WEIGHT = 0.3
+
+
+@stored("series_features", "steps resolution power typical")
+class SeriesFeatures:
+    """All in the order of the steps."""
+
+    steps: Steps
+    resolution: Resolution
+    power: float
+    typical: Floats
+    """The runs' mean. It carries any forcing, and tells series apart where they differ."""
+
+    def cases(self, inputs: Floats, values: Floats, means: Floats | None) -> Iterator[Cases]:
+        """For each channel. `means` are those of one block, for each variant of each set."""
+        steps, values = self.steps, values[:, self.steps.order]
+        low, high = self.resolution.ends(values, self.power)
+        past, places = steps.past(values / self.resolution.unit), steps.places()
+        for kind in steps.kinds:
+            own = steps.channel == kind
+            where = np.hstack([places[own], _with_lag(self.typical[own])])
+            fixed = [modulus(past[:, own], power) for power in POWERS.values()]
+            fixed.append(np.broadcast_to(where, (len(values), *where.shape)))
+            if means is None:
+                varying = np.zeros((*inputs.shape[:2], own.sum(), 1), np.float32)
+            else:
+                changes = np.tile(means, len(own) // means.shape[2]) - self.typical
+                varying = _with_lag(changes[..., own])
+            ends = (end[:, None, own] for end in (low, high))
+            yield Cases(varying, np.concatenate(fixed, axis=2, dtype=np.float32), inputs, *ends)
+
+
+def _with_lag(series: Floats) -> Floats:
+    return np.stack([series, np.roll(series, 1, axis=-1)], axis=-1)
+
+
+@stored("series", "features mean networks")
+class Series:
+    features: SeriesFeatures
+    mean: Polynomial | None
+    """Of each step, given θ alone: a guide where θ acts through a forcing or a season."""
+    networks: tuple[Network, ...]
+
+    def _cases(self, inputs: Floats, values: Floats) -> Iterator[tuple[Network, Cases]]:
+        means = None
+        if self.mean:
+            means = self.mean.predict(np.concatenate(inputs))[0].reshape(*inputs.shape[:2], -1)
+        return zip(self.networks, self.features.cases(inputs, values, means), strict=True)
+
+    def log_probability(self, inputs: Floats, values: Floats) -> Floats:
+        found = [each.log_probabilities(own) for each, own in self._cases(inputs, values)]
+        return np.concatenate(found, axis=2).sum(axis=2)
+
+    def normal_scores(self, inputs: Floats, data: Floats) -> Floats:
+        found = [each.normal_scores(own)[0] for each, own in self._cases(inputs[None], data[None])]
+        steps = self.features.steps
+        return np.hstack(found)[:, steps.order[steps.channel.argsort(kind="stable")].argsort()]
+
+
+def fit_series(
+    near: Neighbourhood, folds: int, steps: int, seed: int, guided: bool = False
+) -> list[Series]:
+    examples, order = near.examples, near.examples.steps.order
+    weight = examples.nearness(TESTED_SHARE) + _FAR_WEIGHT
+    typical = np.tile(np.average(near.ends.mean(axis=(0, 2)), 0, weight), len(examples.blocks))
+    features = SeriesFeatures(examples.steps, examples.resolution.take(order), near.power, typical)
+    means, held_out = [near.mean(fold) if guided else None for fold in range(FOLDS)], None
+    if guided:  # A mean that had seen its own example would seem better than it is.
+        every = np.array([mean.predict(examples.inputs)[0] for mean in means if mean])
+        held_out = every[examples.fold, np.arange(len(weight))][:, None]
+    cases = features.cases(examples.inputs[:, None], examples.values, held_out)
+    # Counts stop at zero, where the network would have to undo a trend.
+    has_trend = guided or not examples.resolution.step.any()
+    trainers, members = [Trainer(own, examples.runs, has_trend) for own in cases], []
+    for fold in range(folds):
+        rng, held = np.random.default_rng([seed, fold]), examples.fold == fold
+        networks = tuple(each.fit(weight, held, steps // len(trainers), rng) for each in trainers)
+        members.append(Series(features, means[fold], networks))
+    return members
