@@ -30,6 +30,7 @@ class Bench:
     def __init__(self, folder):
         self.folder, self.store = folder / "my study", folder / "my runs"
         self.folder.mkdir()
+        self.tables = []
 
     def write(self, name, text):
         path = self.folder / name
@@ -55,7 +56,7 @@ class Bench:
         return self.simulation(spec, **options).runs(pd.DataFrame({"a": a}), replicates)
 
     def simulation(self, spec, store=True, seed=1, **options):
-        folder = verified_store(Catalogue(self.store, spec, ())) if store else None
+        folder = verified_store(Catalogue(self.store, spec, self.tables)) if store else None
         return Simulation(spec, seed, folder, **options)
 
     def values(self, *arguments, **options):

@@ -14,7 +14,8 @@ from stochcal.core.digest import digest
 from stochcal.core.file_digests import FileDigests
 from stochcal.simulators.keys import reachable_key, simulator_key
 from stochcal.simulators.mentions import Mentions
-from stochcal.simulators.provenance import DIGESTS, Provenance, editing
+from stochcal.simulators.provenance import DIGESTS, Provenance, editing, saved_at
+from stochcal.simulators.rewrites import Rewrites
 from stochcal.simulators.surroundings import CODE, Surroundings
 from stochcal.study.simulators import CommandSimulator, PythonSimulator, SimulatorSpec
 
@@ -123,8 +124,15 @@ class Catalogue:
         known = Provenance.load(store)
         if not (known and known.declared):
             return store.name == self.key
-        return known.declared == self.declared and all(
-            self.around.digest(name) in (expected, None) for name, expected in known.inputs.items()
+        same = (self.around.digest_like(n, d) in (d, None) for n, d in known.inputs.items())
+        return known.declared == self.declared and all(same) and not self._is_edited(store, known)
+
+    def _is_edited(self, store: Path, known: Provenance) -> bool:
+        """Whether someone else has changed a file that the runs read and write."""
+        return any(
+            Rewrites(self.around).last_edit(name) > saved_at(store)
+            for name in known.reread - self.study_files
+            if self.around.digest(name, exact=False) not in (known.nearby.get(name), None)
         )
 
     def _has_gone(self, name: str) -> bool:
@@ -138,7 +146,9 @@ class Catalogue:
         known = Provenance.load(store)
         if not (known and known.declared):
             return {"all"}
-        if gone := {*filter(self._has_gone, known.inputs)}:
+        # Where its folder is missing too, it may be on another node's own disk.
+        at_hand = (n for n in known.inputs if n[0] != "/" or Path(n).parent.exists())
+        if gone := {*filter(self._has_gone, at_hand)}:
             return gone
         now, names = self._nearby(known), self.around.unexplained(known.nearby, known)
         then = {name: value for name in names if (value := known.nearby.get(name))}
@@ -152,7 +162,7 @@ class Catalogue:
         """Of files that have come or gone: those named, or like an input that lies beside them."""
         inputs = map(self.around.path, known.inputs)
         kinds = {(path.parent, path.suffix) for path in inputs if path.suffix != ".py"}
-        mentions = Mentions(self.around, {*self.around.declared, *known.inputs})
+        mentions = Mentions(self.around, {*self.around.declared, *known.inputs} - known.unnamed)
         last_run = max(record.stat().st_mtime for record in records(store))
         return {
             name

@@ -13,7 +13,8 @@ from stochcal.simulators.keys import functions_of
 from stochcal.simulators.surroundings import CLUTTER, Surroundings, entries_of
 
 _TEXT_BYTES, _PROGRAM_BYTES, _MOST_TEXTS = 2**20, 2**26, 300
-_PATH = re.compile(r"""["']([^"'\n\0]*/[^"'\n\0]*)["']|(?<![\w.~@+/-])([\w.~@+-]*/[\w.@+/-]+)""")
+_QUOTED_PATH = re.compile(r"""["']([^"'\n\0]*/[^"'\n\0]*)["']""")
+_PATH = re.compile(r"(?<![\w.~@+/-])[\w.~@+-]*/[\w.@+/-]+")
 _VARIABLE = re.compile(r"""(?:\$\{?|(?i:env\w*)(?:\.get)?\W{1,3})([A-Za-z_]\w*)""")
 # These differ from shell to shell, or from job to job, and mean nothing to a model.
 _INCIDENTAL = re.compile(r"_|(OLD)?PWD|PATH|TMPDIR|HOSTNAME|(SLURM|PBS)_.*|.*_NUM_THREADS")
@@ -31,6 +32,7 @@ class Mentions:
         self.read: set[Path] = set()
         self.files: set[str] = set()
         """Those named by a path, as absolute as it was written, or that would pass for clutter."""
+        self.named_folders: set[Path] = set()
         self.variables: set[str] = set()
         searched = (os.environ.get(name, "").split(os.pathsep) for name in _SEARCH_PATHS)
         self.folders = [Path(p) for paths in (*searched, sys.path) for p in paths if p[:1] == "/"]
@@ -84,7 +86,9 @@ class Mentions:
         names = {name for name in names if not _INCIDENTAL.fullmatch(name)}
         self.files |= {f"./{name}" for name in _OPTIONAL.findall(text)[:_MOST_TEXTS]}
         self.variables |= names
-        written = {a or b for a, b in _PATH.findall(text)} | {os.getenv(n, "") for n in names}
+        # What is quoted may be one path with spaces, or a command for another machine.
+        written = {*_QUOTED_PATH.findall(text), *_PATH.findall(text)}
+        written |= {os.getenv(name, "") for name in names}
         for name in (name for word in written if word for name in self._readings(word, beside)):
             path = self.around.path(name)
             if is_installed(path) or self.around.folder.is_relative_to(path):
@@ -94,6 +98,7 @@ class Mentions:
                 self.folders.append(path.parent)
             elif os.path.isdir(path):  # noqa: PTH112
                 self.folders.append(path)
+                self.named_folders.add(path)
 
     def _readings(self, word: str, beside: Path) -> Iterator[str]:
         """A path may start with a variable, which mostly stands for one of two folders."""

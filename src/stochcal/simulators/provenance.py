@@ -33,7 +33,15 @@ class Provenance:
     written: set[str] = field(default_factory=set)
     """The files that the runs themselves write, which are no evidence of an edit."""
     reread: set[str] = field(default_factory=set)
-    """Those that the runs read too, such as caches. Each counts as nearby, as the runs left it."""
+    """Those that they read too, or seek in vain. A change by someone else means new runs."""
+    opened: set[str] = field(default_factory=set)
+    """The suspects that the runs have read, though they may be no part of the model."""
+    presumed: set[str] = field(default_factory=set)
+    """The inputs that are only named, by a simulator whose runs were partly out of sight."""
+    unnamed: set[str] = field(default_factory=set)
+    """The inputs that a program found by itself, such as libraries. Their text is ignored."""
+    can_be_followed: bool = True
+    """False once a run has had to start again without its follower."""
     study_files: set[str] = field(default_factory=set)
     """The study's other files, such as its observations. They are suspects at most."""
 
@@ -47,6 +55,10 @@ class Provenance:
 
     def save(self, store: Path) -> None:
         replace_text(store / _FILE, json.dumps(asdict(self), default=sorted, indent=1))
+
+
+def saved_at(store: Path) -> int:
+    return (store / _FILE).stat().st_mtime_ns
 
 
 @contextmanager

@@ -1,9 +1,12 @@
 """Record what a simulator's runs read, and stop if any of it changes under them."""
 
+import os
+import tempfile
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
 from stochcal.core.errors import StudyError
@@ -11,8 +14,17 @@ from stochcal.core.file_digests import FileDigests, stamp
 from stochcal.core.installed import is_installed
 from stochcal.simulators.mentions import Mentions
 from stochcal.simulators.provenance import DIGESTS, Provenance, editing
+from stochcal.simulators.rewrites import Rewrites
 from stochcal.simulators.run import Task
-from stochcal.simulators.surroundings import CODE, LISTING, VARIABLE, Surroundings, walk
+from stochcal.simulators.surroundings import (
+    CLUTTER,
+    CODE,
+    LISTING,
+    VARIABLE,
+    Surroundings,
+    entries_of,
+    walk,
+)
 from stochcal.simulators.tracing import Trace, Watcher, tracing
 from stochcal.study.simulators import CommandSimulator, PythonSimulator
 
@@ -20,13 +32,20 @@ from stochcal.study.simulators import CommandSimulator, PythonSimulator
 _MOST_NOTED = 1000
 # In nanoseconds: a file's times lag the clock by up to this.
 _TICK = 20_000_000
+# In seconds: if this process is killed, its runs may have written this long after its last note.
+_GRACE = 3
+# The machine's own records, which any program may consult.
+_MACHINE = tuple(f"/var/{name}/" for name in ("cache", "db", "lib/sss", "run", "spool"))
+_CODE = (".py", ".m", ".yaml", ".yml")
+_NOTES = tuple(suffix for suffix in CLUTTER if suffix not in (".yaml", ".yml"))
 
 
 class Recorder:
-    """A file is an input once a run's Python code has read it.
+    """A file is an input once a run has read it.
 
-    A watched folder does not tell who opened a file. So any other file is an input only if the
-    simulator's own texts name it too. One that is read or named, but not both, is a suspect.
+    A watched folder does not tell who opened a file, so what only a watch saw is an input only if
+    the simulator's own texts name it too. Where a run was partly out of sight, naming is enough.
+    Otherwise a file that is only named is a suspect.
     """
 
     def __init__(
@@ -40,7 +59,7 @@ class Recorder:
         self.known = known or (store and Provenance.load(store)) or Provenance()
         self.scratch = [store.parent] if store else []
         """Where the runs' own folders are."""
-        self.watcher = Watcher()
+        self.watcher, self._rewrites = Watcher(), Rewrites(self.around)
         self._declared = {name: self.around.digest(name) for name in self.around.declared}
         self._stamps: dict[Path, list[int]] = {}
         self._settled: set[str] = set()
@@ -48,49 +67,132 @@ class Recorder:
         self._spans: list[tuple[Task, int, int]] = []
         self._changed_once: dict[str, int] = {}
         self._edits: list[int] = []
+        self._absent: set[str] = set()
+        self._named: tuple[int, set[str]] = -1, set()
 
     @cached_property
     def mentions(self) -> Mentions:
         around = self.around
         self._add_inputs([*map(around.name, around.modules.values())])
         self._add_inputs(CODE + module for module in around.modules)
-        return Mentions(around, {*self._declared, *self.known.inputs})
+        return Mentions(around, {*self._declared, *self.known.inputs} - self.known.unnamed)
 
-    def begin(self) -> None:
-        """Before runs start. What has happened since the last ones was not their doing."""
+    @contextmanager
+    def under_way(self) -> Iterator[None]:
+        """Around some runs. What has happened since the last ones was not their doing."""
         self.check_unchanged()
         self._follow_mentions()
+        self._rewrites.keep_edits()
         self.watcher.take()
+        try:
+            self.poll()
+            yield
+        finally:
+            self.around.digests.save()
+            self._rewrites.allow(self.known.reread & self.known.written, 0)
 
-    def record(self, task: Task, exact: Trace, start: int) -> None:
+    def poll(self) -> None:
+        self.watcher.poll()
+        self._rewrites.allow(self.known.reread & self.known.written, _GRACE)
+
+    def record(self, task: Task, python: Trace, followed: Trace, start: int) -> None:
         """After a run that began at `start`, in nanoseconds, and before it is stored."""
         self._spans.append((task, start, time.time_ns()))
         watched = self.watcher.take()
         with tracing() as own:
-            self.check_unchanged(exact)
-            self._sort_out(exact, watched, start)
+            self.check_unchanged(python.written | followed.written, under_way=True)
+            self._sort_out(python, followed, watched, start)
+            while followed.is_partial and self._presume(followed.written | watched.written, start):
+                pass
+        if followed.was_given_up and self.known.can_be_followed:
+            with self._editing() as known:
+                known.can_be_followed = False
+        self.poll()
         if own.read:  # This process has just read these itself.
-            self.watcher.poll()
             self.watcher.trace.read -= own.read
 
-    def _sort_out(self, exact: Trace, watched: Trace, start: int) -> None:
+    def _sort_out(self, python: Trace, followed: Trace, watched: Trace, start: int) -> None:
         texts_before = len(self.mentions.read)
-        read, absent, unchanged = exact.read | watched.read, set(), {}
-        for text in (read | exact.written | watched.written) - self._settled:
+        for link, real in followed.links.items():  # A run may link its data into its own folder.
+            if not os.path.lexists(link) or any(map(Path(link).is_relative_to, self.scratch)):
+                for paths in (followed.read, followed.written, followed.made):
+                    paths |= {real} if link in paths else set()
+        sure, written = python.read | followed.read, python.written | followed.written
+        read, absent, unchanged, unnamed = (sure | watched.read) - followed.made, set(), {}, set()
+        for text in (read | written | watched.written) - self._settled:
             if not (name := self._name(path := Path(text))):
                 self._settled.add(text)
             elif not path.is_file():
-                absent |= {name} if text in exact.read - exact.written else set()
-            elif text in watched.written or stamp(path)[0] > start - _TICK * (
-                text in exact.written
-            ):
-                self._note_changed(name, text in read, text in exact.written, start)
+                absent |= {name} if text in sure - written else set()
+            elif text not in python.read and self._is_machines(path):
+                continue
+            elif text in watched.written or stamp(path)[0] > start - _TICK * (text in written):
+                counts = text in read & sure and not self.around.may_be_no_part(name, self.known)
+                self._note_changed(name, text in read, text in python.written, start, counts)
             elif text in read:
-                unchanged[name] = text in exact.read
-        self.add_suspects(name for name in absent if self.mentions.names(self.around.path(name)))
-        self._judge(unchanged)
+                unchanged[name] = text in sure
+                if text not in python.read and not path.is_relative_to(self.around.folder):
+                    unnamed |= set() if self.mentions.has(path.name) else {name}
+        self._absent = {name for name in absent if self.mentions.names(self.around.path(name))}
+        self.add_suspects(self._absent)
+        self._judge(unchanged, unnamed)
         if len(self.mentions.read) > texts_before:
             self._follow_mentions()
+
+    def _presume(self, seen_written: set[str], start: int) -> bool:
+        """Take what the texts name for read. True if that leads to further texts."""
+        around, known, texts = self.around, self.known, len(self.mentions.read)
+        if self._named[0] != texts:
+            self._named = texts, {*islice(self._named_files(), _MOST_NOTED)}
+        unchanged = set()
+        for name in self._named[1] - known.inputs.keys():
+            with suppress(OSError):
+                if str(path := around.path(name)) in seen_written:
+                    continue
+                if stamp(path)[0] > start:
+                    self._note_changed(name, True, False, start)
+                elif name not in known.written:
+                    unchanged.add(name)
+        doubtful = {name for name in unchanged if around.may_be_no_part(name, known)}
+        self._add_opened(doubtful)
+        self._add_inputs(unchanged - doubtful, presumed=True)
+        self.mentions.add(name for name in unchanged - doubtful if self._is_spelt_out(name))
+        self._follow_mentions()
+        return len(self.mentions.read) > texts
+
+    def _named_files(self) -> Iterator[str]:
+        """By their paths; or, in the study's folder or a named one, by a likely word."""
+        listings = chain(
+            (entries for _, entries in walk([self.around.folder])),
+            map(entries_of, sorted(self.mentions.named_folders)),
+        )
+        near = (Path(entry) for entries in listings for entry in entries)
+        for path in chain(map(self.around.path, sorted(self.mentions.files)), near):
+            name = None if path.name.endswith(_NOTES) else self._name(path)
+            if name and os.path.isfile(path) and not self._is_machines(path):  # noqa: PTH113
+                # Code and studies lie among many of their like that no run uses.
+                is_data = not (path.suffix in _CODE or path.name[0] == ".")
+                if self.mentions.names(path) and (is_data or self._is_spelt_out(name)):
+                    yield name
+
+    def _is_spelt_out(self, name: str) -> bool:
+        path = Path(name)
+        return self.mentions.has(path.stem if path.suffix in (".py", ".m") else path.name)
+
+    def _is_machines(self, path: Path) -> bool:
+        """Such as a list of users, or a ticket that a program finds in the temporary folder."""
+        is_temporary = str(path.parent) in ("/tmp", tempfile.gettempdir())
+        return (is_temporary or str(path).startswith(_MACHINE)) and not (
+            path.is_relative_to(self.around.folder) or self.mentions.has(path.name)
+        )
+
+    def note_finished(self) -> None:
+        """The last run did without the files that it sought in vain, so making one is an edit."""
+        around = self.around
+        near = (n for n in self._absent if around.path(n).is_relative_to(around.folder))
+        if new := {*near} - self.known.reread:
+            with self._editing() as known:
+                known.reread |= new
 
     def take_spoilt(self) -> list[Task]:
         """The runs that were under way when a file changed which has since proved an input."""
@@ -100,16 +202,22 @@ class Recorder:
         )
         return [task for task, _, _ in spoilt]
 
-    def check_unchanged(self, trace: Trace | None = None) -> None:
+    def check_unchanged(self, written: Collection[str] = (), under_way: bool = False) -> None:
         """Or one model's output would be stored as another's."""
         for name, expected in (self.known.inputs | self._declared).items():
             if name.startswith(CODE):
                 continue
             path = self.around.path(name)
             now = stamp(path) if path.exists() else []
-            if self._stamps.get(path) != now and self.around.digest(name) != expected:
-                if trace and str(path) in trace.written and name in self.known.inputs:
-                    with self._editing() as known:  # Perhaps a cache: let a repeated run decide.
+            if not now and name in self.known.unnamed:
+                continue  # It may be on another node's own disk.
+            if (
+                self._stamps.get(path) != now
+                and self.around.digest_like(name, expected) != expected
+            ):
+                by_runs = str(path) in written or (under_way and name in self.known.presumed)
+                if by_runs and name in self.known.inputs:
+                    with self._editing() as known:  # Perhaps a cache: let repeated runs decide.
                         known.nearby[name] = known.inputs.pop(name, "")
                         known.written.add(name)
                         known.reread.add(name)
@@ -127,21 +235,35 @@ class Recorder:
                 for name in new:
                     known.nearby.setdefault(name, self.around.digest(name, exact=False) or "")
 
-    def _add_inputs(self, names: Iterable[str]) -> None:
-        if new := {*names} - self.known.inputs.keys():
+    def _add_opened(self, names: set[str]) -> None:
+        self.add_suspects(names)
+        if not names <= self.known.opened:
             with self._editing() as known:
-                known.inputs = {name: self.around.digest(name) or "" for name in new} | known.inputs
+                known.opened |= names
+
+    def _add_inputs(
+        self, names: Iterable[str], presumed: bool = False, unnamed: Collection[str] = ()
+    ) -> None:
+        if new := {*names} - self.known.inputs.keys():
+            found = {name: self.around.digest(name, exact=not presumed) or "" for name in new}
+            with self._editing() as known:
+                known.inputs = found | known.inputs
+                known.presumed = known.presumed | new if presumed else known.presumed - new
+                known.unnamed |= new.intersection(unnamed)
                 known.written -= new
                 known.reread -= new
 
     def _name(self, path: Path) -> str | None:
         """None for a file that is accounted for, or that is nobody's model."""
         name = self.around.name(path)
-        known = name in self._declared or name in self.known.inputs or "__pycache__" in path.parts
+        known = name in self._declared or name in self.known.inputs
         foreign = is_installed(path) or any(map(path.is_relative_to, self.scratch))
+        foreign |= not {"__pycache__", ".git"}.isdisjoint(path.parts)
         return None if known or foreign else name
 
-    def _note_changed(self, name: str, was_read: bool, by_python: bool, start: int) -> None:
+    def _note_changed(
+        self, name: str, was_read: bool, by_python: bool, start: int, counts: bool = False
+    ) -> None:
         """A run's output or scratch file, or else the user's edit: later runs will tell."""
         known, path = self.known, self.around.path(name)
         if name in known.written:
@@ -151,7 +273,7 @@ class Recorder:
             return
         elif known.nearby.get(name) and not by_python:
             self._changed_once[name] = stamp(path)[0]
-        elif not (name in known.nearby or self.mentions.names(path)):
+        elif not (counts or name in known.nearby or self.mentions.names(path)):
             return
         if name not in known.written or was_read or name in known.reread:
             with self._editing() as known:
@@ -159,21 +281,22 @@ class Recorder:
                 known.reread |= {name} if was_read else set()
                 known.nearby[name] = self.around.digest(name, exact=False) or ""
 
-    def _judge(self, read: dict[str, bool]) -> None:
+    def _judge(self, read: dict[str, bool], unnamed: set[str]) -> None:
         """`read` says of each file whether a run surely read it. Each input may name others."""
         around, known, path = self.around, self.known, self.around.path
         while named := {n for n, sure in read.items() if sure or self.mentions.names(path(n))}:
             outputs = named & (known.written - self._changed_once.keys())
             doubtful = {name for name in named - outputs if around.may_be_no_part(name, known)}
-            self._add_inputs(inputs := named - outputs - doubtful)
+            self._add_inputs(inputs := named - outputs - doubtful, unnamed=unnamed)
             self._edits += [self._changed_once.pop(n) for n in inputs if n in self._changed_once]
             for name in outputs - known.reread:
                 self._note_changed(name, True, True, 0)
             # Within the study's folder, a file that joins its like is seen anyway.
             far = (Path(n) for n in inputs if not path(n).is_relative_to(around.folder))
             listings = {f"{LISTING}{f.parent}/*{f.suffix}" for f in far if f.suffix != ".py"}
-            self.add_suspects(doubtful | listings)
-            self.mentions.add(inputs)
+            self._add_opened(doubtful)
+            self.add_suspects(listings)
+            self.mentions.add(inputs - unnamed)
             read = dict.fromkeys(read.keys() - named, False)
         inside = {name for name in read if path(name).is_relative_to(around.folder)}
         self.add_suspects(inside - known.study_files)

@@ -1,13 +1,19 @@
 """Repeat a stored run, to see whether the simulator is still the one that made it."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
+from stochcal.core import storage
 from stochcal.core.digest import digest
-from stochcal.simulators.catalogue import Catalogue, drop_failures, records
+from stochcal.data.ensemble import Wave
+from stochcal.simulators.catalogue import DESIGN, Catalogue, drop_failures, records
 from stochcal.simulators.faults import MachineFault
 from stochcal.simulators.provenance import Provenance, editing
 from stochcal.simulators.recorder import Recorder
@@ -16,7 +22,7 @@ from stochcal.simulators.runner import Runner
 from stochcal.simulators.store import Store, encode
 from stochcal.study.simulators import CommandSimulator, PythonSimulator
 
-_CONSIDERED = 20
+_CONSIDERED, _NEAR_THE_POSTERIOR, _IN_THE_GAPS = 20, 4, 4
 _ROUNDING, _NEARLY_REPEATED = 1e-10, 1e-5
 # A simulator that does not repeat itself has changed if it is this many times further off.
 _BEYOND_ITS_SCATTER = 10
@@ -34,9 +40,12 @@ def verified_store(catalogue: Catalogue, label: str = "") -> Path:
             known.study_files = catalogue.study_files
         changes = catalogue.changes(store)
         suspected = changes & (known.suspects - known.study_files)
-        was_read = changes & (known.reread | known.suspects & known.study_files)
+        was_read = changes & {*known.reread, *known.opened, *known.inputs}
+        tables = {n for n in was_read & known.opened & known.study_files if not n.endswith(".py")}
         repeats = _Repeats(catalogue.spec, store)
-        if not repeats.still_hold(bool(suspected), bool(was_read)):
+        if not known.declared:
+            repeats.restore_zones()
+        if not (repeats.still_hold(bool(suspected), bool(was_read)) and repeats.have_read(tables)):
             store = catalogue.new_store()
         elif not known.declared:
             repeats.take_named_for_read()
@@ -53,32 +62,52 @@ class _Repeats:
     def __init__(self, spec: PythonSimulator | CommandSimulator, store: Path) -> None:
         self.spec, self.folder, self.store = spec, store, Store(store, spec)
         self.runner: Runner | None = None
+        self._first: dict[str, Run] = {}
+
+    def restore_zones(self) -> None:
+        """Of a store of format version 1. It takes the run that `still_hold` would repeat."""
+        for stored in self._chosen(widely=False):
+            fresh = self._once(stored)
+            zoned = _with_zones_of(fresh, stored)
+            if zoned and (_gaps(zoned, fresh) <= _ROUNDING).all():
+                for run in filter(None, map(self.store.read, self._oldest)):
+                    record = encode(_with_zones_of(fresh, run) or run, self.store.limits)
+                    self.store.keep(Task.seeded(run.parameters, run.seed), record)
 
     def still_hold(self, suspected: bool, was_read: bool) -> bool:
-        """Repeats, of the oldest runs, the one with the most distinct values.
+        """If a changed file `was_read`, one run is too little to go by."""
+        runs = self._chosen(widely=was_read)
+        return bool(runs) and all(self._holds(run, suspected) for run in runs)
 
-        If a changed file `was_read`, so are the runs at each end of each parameter's range.
-        """
-        oldest = sorted(records(self.folder), key=lambda record: record.stat().st_mtime)
-        runs = [*filter(None, map(self.store.read, oldest[: None if was_read else _CONSIDERED]))]
-        if not runs:
-            return False
-        chosen = [np.argmax([len(np.unique(_values(run))) for run in runs[:_CONSIDERED]])]
-        if was_read:
+    def have_read(self, names: set[str]) -> bool:
+        """Or the repeats say nothing of the runs that did."""
+        assert self.runner and self.runner.recorder
+        return names <= self.runner.recorder.known.opened
+
+    @cached_property
+    def _oldest(self) -> list[Path]:
+        """As they were before any was migrated."""
+        return sorted(records(self.folder), key=lambda record: record.stat().st_mtime)
+
+    def _chosen(self, widely: bool) -> list[Run]:
+        """First, of the oldest runs, the one with the most distinct values."""
+        oldest = self._oldest[: None if widely else _CONSIDERED]
+        if not (runs := [*filter(None, map(self.store.read, oldest))]):
+            return []
+        chosen = [int(np.argmax([len(np.unique(_values(run))) for run in runs[:_CONSIDERED]]))]
+        if widely:
             settings = pd.DataFrame([run.parameters for run in runs])
-            chosen += [*settings.idxmin(), *settings.idxmax()]
-        return all(self._holds(runs[at], suspected) for at in dict.fromkeys(chosen))
+            chosen += _spread(settings, [*_posteriors(self.folder)])
+        return [runs[at] for at in dict.fromkeys(chosen)]
+
+    def _once(self, run: Run) -> Run:
+        name = Task.seeded(run.parameters, run.seed).name
+        self._first[name] = self._first.get(name) or self._again(run)
+        return self._first[name]
 
     def _holds(self, stored: Run, suspected: bool) -> bool:
         """Repeats that never agree tell little, so a `suspected` change is then taken for real."""
-        first = self._again(stored)
-        if zoned := _with_zones_of(first, stored):
-            if not (_gaps(zoned, first) <= _ROUNDING).all():
-                return False
-            for run in filter(None, map(self.store.read, records(self.folder))):
-                record = encode(_with_zones_of(first, run) or run, self.store.limits)
-                self.store.keep(Task.seeded(run.parameters, run.seed), record)
-            return True
+        first = self._once(stored)
         gaps = _gaps(stored, first)
         if (gaps <= _ROUNDING).all() or np.isinf(gaps).any():
             return bool((gaps <= _ROUNDING).all())
@@ -110,11 +139,15 @@ class _Repeats:
                 known.suspects |= seen.suspects
                 known.reread |= seen.reread
                 known.written |= seen.written
+                known.opened |= seen.opened
+                known.presumed |= seen.presumed
+                known.unnamed |= seen.unnamed
+                known.can_be_followed = seen.can_be_followed
 
     def _again(self, run: Run) -> Run:
         if self.runner is None:
             known = Provenance.load(self.folder) or Provenance()
-            known.inputs, known.nearby = {}, {}
+            known.inputs, known.nearby, known.opened = {}, {}, set()
             recorder = Recorder(self.spec, None, known)
             self.runner = Runner(self.spec, list(run.parameters), Store(None, self.spec), recorder)
         task = Task.seeded(run.parameters, run.seed)
@@ -122,6 +155,31 @@ class _Repeats:
         if repeated.failure and repeated.failure.is_lost and not run.failure:
             raise MachineFault.during(task, repeated.failure.message)  # It shows nothing.
         return repeated
+
+
+def _spread(settings: pd.DataFrame, posteriors: list[pd.DataFrame]) -> list[int]:
+    """The rows at the ends of each range, nearest each posterior, and in the widest gaps left."""
+    ordered = {name: np.sort(column) for name, column in settings.items()}
+
+    def ranks(table: pd.DataFrame) -> np.ndarray:  # Unlike values, they suit any prior's scale.
+        places = [np.interp(table[n], v, np.linspace(0, 1, len(v))) for n, v in ordered.items()]
+        return np.column_stack(places)
+
+    points, chosen = ranks(settings), []
+    for draws in (ranks(each) for each in posteriors if {*each} == {*settings}):
+        nearest = Counter(cdist(draws, points).argmin(axis=1).tolist())
+        chosen += [row for row, _ in nearest.most_common(_NEAR_THE_POSTERIOR)]
+    chosen += [*points.argmin(axis=0), *points.argmax(axis=0)]
+    for _ in range(_IN_THE_GAPS):
+        chosen.append(cdist(points, points[chosen]).min(axis=1).argmax())
+    return chosen
+
+
+def _posteriors(store: Path) -> Iterator[pd.DataFrame]:
+    """The latest rough draws of each design that is kept beside the runs."""
+    for ledger in sorted(store.glob(f"[!.]*{DESIGN}")):
+        waves: list[Wave] = storage.load(ledger)
+        yield from [wave.posterior for wave in waves if wave.posterior is not None][-1:]
 
 
 def _with_zones_of(fresh: Run, stored: Run) -> Run | None:

@@ -56,9 +56,8 @@ class Runner:
         most = _KILLS_ON_A_CLUSTER if self.on_a_cluster else _KILLS_HERE
         while tasks:
             killed: list[tuple[Task, StudyError]] = []
-            if self.recorder:
-                self.recorder.begin()
-            with closing(attempts(tasks, width)) as ending:
+            under_way = self.recorder.under_way() if self.recorder else nullcontext()
+            with under_way, closing(attempts(tasks, width)) as ending:
                 for task, result in ending:
                     if isinstance(result, Run):
                         yield task, result
@@ -87,7 +86,7 @@ class Runner:
                     except faults.Killed as fault:
                         result = fault
                 if self.recorder:
-                    self.recorder.record(task, trace, start)
+                    self.recorder.record(task, trace, Trace(), start)
                 yield task, result
 
     def _in_workers(self, tasks: Sequence[Task], width: Callable[[], int]) -> Attempts:
@@ -98,8 +97,8 @@ class Runner:
                 while waiting and len(workers.busy) < width():
                     starts[waiting[0].name] = time.time_ns()
                     workers.submit(waiting.popleft())
-                task, ended = workers.next(self.recorder.watcher.poll if self.recorder else None)
-                result = self._stored(task, ended, starts.pop(task.name))
+                task, ended, followed = workers.next(self.recorder.poll if self.recorder else None)
+                result = self._stored(task, ended, followed, starts.pop(task.name))
                 if isinstance(result, Run | faults.Killed) or not self.store.folder:
                     yield task, result
                 else:  # Runs under way may be hours old: let them be stored.
@@ -110,14 +109,16 @@ class Runner:
         if fault:
             yield fault
 
-    def _stored(self, task: Task, ended: Any, start: int) -> Run | StudyError:
+    def _stored(self, task: Task, ended: Any, followed: Trace, start: int) -> Run | StudyError:
         ended = self._of_loss(task, ended) if isinstance(ended, Lost) else ended
         record, trace = ended if isinstance(ended, tuple) else (ended, Trace())
         if self.recorder:
-            self.recorder.record(task, trace, start)
+            self.recorder.record(task, trace, followed, start)
         run = record if isinstance(record, StudyError) else self.store.keep(task, record)
         if self.recorder and isinstance(run, Run) and run.failure:
             self.recorder.add_suspects(PROGRAM + p for p in faults.not_found(run.failure.message))
+        elif self.recorder and isinstance(run, Run):
+            self.recorder.note_finished()
         return run
 
     def _of_loss(self, task: Task, lost: Lost) -> bytes | StudyError:
@@ -140,7 +141,8 @@ class Runner:
             loaded.load()  # Forked workers then share it.
         self._work = _Work(loaded, scratch, self.store.folder or scratch, self.store.limits)
         forks = not isinstance(self.spec, UserSimulator) or can_fork(loaded.has_code_files)
-        self._workers = Workers(self._work, self.store.timeout, forks)
+        follows = bool(self.recorder and self.recorder.known.can_be_followed)
+        self._workers = Workers(self._work, self.store.timeout, forks, follows)
         Finalize(self, self._workers.close, exitpriority=1)
         return self._workers
 

@@ -84,6 +84,10 @@ class Surroundings:
             return None
         return f"{status.st_size} {status.st_mtime_ns}"
 
+    def digest_like(self, name: str, earlier: str | None) -> str | None:
+        """By size and date, if that is how it was taken before."""
+        return self.digest(name, exact=" " not in (earlier or ""))
+
     def nearby(self, provenance: Provenance, study_files: set[str]) -> dict[str, str]:
         """The present digests of all that may matter, though no run is known to read it."""
         console = set()

@@ -1,4 +1,4 @@
-"""See which files are opened: exactly in Python code, and by watching folders for all else."""
+"""See which files are opened: by this process's Python code, or by anyone in some folders."""
 
 import os
 import sys
@@ -25,6 +25,14 @@ class Trace:
     read: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
     started_a_program: bool = False
+    made: set[str] = field(default_factory=set)
+    """Written afresh before any reading, so that what they held cannot matter."""
+    links: dict[str, str] = field(default_factory=dict)
+    """Where some of these paths led when they were opened."""
+    is_partial: bool = False
+    """Whether some of the work may have been done out of sight, as on another machine."""
+    was_given_up: bool = False
+    """Whether the run was stopped because it cannot be followed."""
 
 
 _active: list[Trace] = []
@@ -68,13 +76,13 @@ def _install_hook() -> None:
     sys.addaudithook(hook)
 
 
-def _source(path: str) -> str:
+def source_of(path: str) -> str:
     with suppress(ValueError):
         return source_from_cache(path) if path.endswith(".pyc") else path
     return path
 
 
-def _note(paths: set[str], path: Any, named: Callable[[str], str] = _source) -> None:
+def _note(paths: set[str], path: Any, named: Callable[[str], str] = source_of) -> None:
     with suppress(TypeError, OSError):  # A descriptor has no name.
         paths.add(named(os.path.abspath(os.fsdecode(path))))  # noqa: PTH100
 
@@ -100,7 +108,7 @@ class Watcher:
         for event in set(self._notifier.read(timeout=0)) if self._notifier else ():
             if event.wd in self._folders and event.name and not event.mask & inotify.flags.ISDIR:
                 path = f"{self._folders[event.wd]}/{event.name}"
-                path = _source(path) if event.mask & _READS else path
+                path = source_of(path) if event.mask & _READS else path
                 paths = self.trace.read if event.mask & _READS else self.trace.written
                 paths.add(self._links.get(path, path))
 

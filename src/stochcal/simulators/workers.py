@@ -14,7 +14,7 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, Protocol
@@ -23,7 +23,9 @@ import psutil
 
 from stochcal.core.errors import StudyError
 from stochcal.simulators.faults import MachineFault
+from stochcal.simulators.following import Follower
 from stochcal.simulators.run import Task
+from stochcal.simulators.tracing import Trace
 from stochcal.study.functions import describe
 
 _POLL_SECONDS = 0.5
@@ -48,6 +50,7 @@ class Lost:
 class _Worker:
     process: BaseProcess
     connection: Connection
+    follower: Follower
     deadline: float = math.inf
 
     def stop(self) -> int:
@@ -67,8 +70,9 @@ class Work(Protocol):
 class Workers:
     """Calls `work.start()` once in each process, and then `work(task)`."""
 
-    def __init__(self, work: Work, timeout: float | None, forks: bool) -> None:
-        self.work, self.timeout = work, timeout
+    def __init__(self, work: Work, timeout: float | None, forks: bool, follows: bool) -> None:
+        self.work, self.timeout, self.follows = work, timeout, follows
+        self.has_given_up = False
         self.pickled = None if forks else _pickled(work)
         self.idle: list[_Worker] = []
         self.busy: dict[_Worker, Task] = {}
@@ -92,18 +96,32 @@ class Workers:
         with suppress(OSError):  # `next` will find that it has died.
             worker.connection.send(task)
 
-    def next(self, meanwhile: Callable[[], None] | None = None) -> tuple[Task, Any]:
-        """Wait for any task to end, in its result, a `StudyError` or a `Lost`."""
+    def next(self, meanwhile: Callable[[], None] | None = None) -> tuple[Task, Any, Trace]:
+        """Wait for any task to end, in its result, a `StudyError` or a `Lost`; and what it opened.
+
+        A task that cannot be followed starts again, and no new worker is followed.
+        """
+        while True:
+            worker, result = self._wait(meanwhile)
+            task, trace = self.busy.pop(worker), worker.follower.take()
+            if not (trace.was_given_up and isinstance(result, Lost)):
+                return task, result, replace(trace, was_given_up=self.has_given_up)
+            self.follows, self.has_given_up = False, True
+            while self.idle:
+                self.idle.pop().stop()
+            self.submit(task)
+
+    def _wait(self, meanwhile: Callable[[], None] | None) -> tuple[_Worker, Any]:
         while True:
             left = min(worker.deadline for worker in self.busy) - time.monotonic()
             ready = wait([w.connection for w in self.busy], min(max(left, 0), _POLL_SECONDS))
             for worker in self.busy:
                 if worker.connection in ready or not worker.process.is_alive():
                     if (result := self._receive(worker)) is not None:
-                        return self.busy.pop(worker), result
+                        return worker, result
                 elif time.monotonic() > worker.deadline:
                     worker.stop()
-                    return self.busy.pop(worker), Lost(None)
+                    return worker, Lost(None)
             if meanwhile:
                 meanwhile()
 
@@ -125,7 +143,8 @@ class Workers:
     def _fork(self) -> _Worker:
         context = multiprocessing.get_context("fork")
         ours, theirs = context.Pipe()
-        process = context.Process(target=self._serve, args=(theirs,))
+        follower = Follower()
+        process = context.Process(target=self._serve, args=(theirs, follower))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*multi-threaded.*", DeprecationWarning)
             process.start()
@@ -133,13 +152,14 @@ class Workers:
         if self.pickled:
             with suppress(OSError):
                 ours.send((sys.path, self.pickled))
-        return _Worker(process, ours)
+        return _Worker(process, ours, follower)
 
-    def _serve(self, connection: Connection) -> None:
+    def _serve(self, connection: Connection, follower: Follower) -> None:
         os.setsid()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.close(self.lifeline[1])
         self._leave_a_guard(connection)
+        follower.start(self.follows)
         if self.pickled:
             os.set_inheritable(connection.fileno(), True)
             os.execv(sys.executable, [sys.executable, "-P", "-c", _ANEW, str(connection.fileno())])
