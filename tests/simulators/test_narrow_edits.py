@@ -273,3 +273,11 @@ def test_a_followed_program_can_be_suspended(bench):
     counter = "(while :; do echo >> ticks; sleep 0.01; done) & sleep 0.1; kill -STOP $!; sleep 0.2"
     check = "n=$(wc -l < ticks); sleep 0.2; [ $n = $(wc -l < ticks) ] || value=0; kill -KILL $!"
     assert bench.values(bench.program(f"{counter}; {check}"), [1]) == [1]
+
+
+def test_a_program_may_try_to_open_what_is_no_file(bench):
+    spec = bench.program(
+        f'cat "{bench.folder}" "{bench.folder}/model/x" "{bench.folder}/{"x" * 300}" /'
+    )
+    for _ in range(2):
+        assert (bench.values(spec), bench.calls) == ([1, 2, 3], 3)

@@ -39,7 +39,7 @@ class Provenance:
     presumed: set[str] = field(default_factory=set)
     """The inputs that are only named, by a simulator whose runs were partly out of sight."""
     unnamed: set[str] = field(default_factory=set)
-    """The inputs that a program found by itself, such as libraries. Their text is ignored."""
+    """The inputs whose text is not the simulator's own, such as a program's libraries."""
     can_be_followed: bool = True
     """False once a run has had to start again without its follower."""
     study_files: set[str] = field(default_factory=set)

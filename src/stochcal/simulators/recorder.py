@@ -1,6 +1,7 @@
 """Record what a simulator's runs read, and stop if any of it changes under them."""
 
 import os
+import stat
 import tempfile
 import time
 from collections.abc import Collection, Iterable, Iterator
@@ -36,7 +37,7 @@ _TICK = 20_000_000
 _GRACE = 3
 # The machine's own records, which any program may consult.
 _MACHINE = tuple(f"/var/{name}/" for name in ("cache", "db", "lib/sss", "run", "spool"))
-_CODE = (".py", ".m", ".yaml", ".yml")
+_CODE = {".py", ".m", ".so", ".a", ".yaml", ".yml"}
 _NOTES = tuple(suffix for suffix in CLUTTER if suffix not in (".yaml", ".yml"))
 
 
@@ -122,17 +123,19 @@ class Recorder:
         for text in (read | written | watched.written) - self._settled:
             if not (name := self._name(path := Path(text))):
                 self._settled.add(text)
-            elif not path.is_file():
-                absent |= {name} if text in sure - written else set()
+            elif (changed := _time_of_change(path)) is None:
+                if text in sure and text not in written and not os.path.lexists(path):
+                    absent.add(name)
             elif text not in python.read and self._is_machines(path):
                 continue
-            elif text in watched.written or stamp(path)[0] > start - _TICK * (text in written):
-                counts = text in read & sure and not self.around.may_be_no_part(name, self.known)
+            elif text in watched.written or changed > start - _TICK * (text in written):
+                counts = text in read and text in sure
+                counts &= not self.around.may_be_no_part(name, self.known)
                 self._note_changed(name, text in read, text in python.written, start, counts)
             elif text in read:
                 unchanged[name] = text in sure
                 if text not in python.read and not path.is_relative_to(self.around.folder):
-                    unnamed |= set() if self.mentions.has(path.name) else {name}
+                    unnamed |= set() if self._leads_on(name) else {name}
         self._absent = {name for name in absent if self.mentions.names(self.around.path(name))}
         self.add_suspects(self._absent)
         self._judge(unchanged, unnamed)
@@ -146,17 +149,17 @@ class Recorder:
             self._named = texts, {*islice(self._named_files(), _MOST_NOTED)}
         unchanged = set()
         for name in self._named[1] - known.inputs.keys():
-            with suppress(OSError):
-                if str(path := around.path(name)) in seen_written:
-                    continue
-                if stamp(path)[0] > start:
-                    self._note_changed(name, True, False, start)
-                elif name not in known.written:
-                    unchanged.add(name)
+            if str(path := around.path(name)) in seen_written:
+                continue
+            if (_time_of_change(path) or 0) > start:
+                self._note_changed(name, True, False, start)
+            elif name not in known.written and os.path.lexists(path):
+                unchanged.add(name)
         doubtful = {name for name in unchanged if around.may_be_no_part(name, known)}
         self._add_opened(doubtful)
-        self._add_inputs(unchanged - doubtful, presumed=True)
-        self.mentions.add(name for name in unchanged - doubtful if self._is_spelt_out(name))
+        leading = {*filter(self._leads_on, inputs := unchanged - doubtful)}
+        self._add_inputs(inputs, presumed=True, unnamed=inputs - leading)
+        self.mentions.add(leading)
         self._follow_mentions()
         return len(self.mentions.read) > texts
 
@@ -169,15 +172,21 @@ class Recorder:
         near = (Path(entry) for entries in listings for entry in entries)
         for path in chain(map(self.around.path, sorted(self.mentions.files)), near):
             name = None if path.name.endswith(_NOTES) else self._name(path)
-            if name and os.path.isfile(path) and not self._is_machines(path):  # noqa: PTH113
+            if name and _time_of_change(path) and not self._is_machines(path):
                 # Code and studies lie among many of their like that no run uses.
-                is_data = not (path.suffix in _CODE or path.name[0] == ".")
+                is_data = _CODE.isdisjoint(path.suffixes) and path.name[0] != "."
                 if self.mentions.names(path) and (is_data or self._is_spelt_out(name)):
                     yield name
 
     def _is_spelt_out(self, name: str) -> bool:
         path = Path(name)
         return self.mentions.has(path.stem if path.suffix in (".py", ".m") else path.name)
+
+    def _leads_on(self, name: str) -> bool:
+        """Whether its text is the simulator's own. A far library's words could name anything."""
+        path = self.around.path(name)
+        is_library = ".so" in path.suffixes and not path.is_relative_to(self.around.folder)
+        return self._is_spelt_out(name) and not is_library
 
     def _is_machines(self, path: Path) -> bool:
         """Such as a list of users, or a ticket that a program finds in the temporary folder."""
@@ -231,15 +240,18 @@ class Recorder:
         new = {*names} - self.known.suspects
         if new and len(self.known.suspects) < _MOST_NOTED:
             with self._editing() as known:
-                known.suspects |= new
-                for name in new:
-                    known.nearby.setdefault(name, self.around.digest(name, exact=False) or "")
+                self._suspect(known, new)
+
+    def _suspect(self, known: Provenance, names: set[str]) -> None:
+        known.suspects |= names
+        for name in names:
+            known.nearby.setdefault(name, self.around.digest(name, exact=False) or "")
 
     def _add_opened(self, names: set[str]) -> None:
-        self.add_suspects(names)
-        if not names <= self.known.opened:
+        if new := names - self.known.opened:
             with self._editing() as known:
-                known.opened |= names
+                known.opened |= new
+                self._suspect(known, new)
 
     def _add_inputs(
         self, names: Iterable[str], presumed: bool = False, unnamed: Collection[str] = ()
@@ -272,7 +284,7 @@ class Recorder:
         elif len(known.written) >= _MOST_NOTED:
             return
         elif known.nearby.get(name) and not by_python:
-            self._changed_once[name] = stamp(path)[0]
+            self._changed_once[name] = _time_of_change(path) or start
         elif not (counts or name in known.nearby or self.mentions.names(path)):
             return
         if name not in known.written or was_read or name in known.reread:
@@ -320,3 +332,11 @@ class Recorder:
         with editing(self.store) if self.store else nullcontext(self.known) as known:
             yield known
         vars(self.known).update(vars(known))
+
+
+def _time_of_change(path: Path) -> int | None:
+    """None but for a plain file. A program may try any path, and other runs remove theirs."""
+    with suppress(OSError):
+        if stat.S_ISREG((status := path.stat()).st_mode):
+            return status.st_ctime_ns
+    return None
