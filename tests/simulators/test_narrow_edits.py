@@ -55,8 +55,9 @@ def far(tmp_path_factory):
         "cd $(dirname {}); value=$((17 + $(cat ../*/*)))",
         "ln -s {} here; value=$((17 + $(cat here)))",
         "read x <> $(echo {}); value=$((17 + x))",
+        "f=$(echo {}); dd if=/dev/null of=$f conv=excl,notrunc; value=$((17 + $(cat $f)))",
     ],
-    ids=["by its path", "from its folder", "through a link", "opened for writing too"],
+    ids=["by its path", "from its folder", "through a link", "for writing too", "made if missing"],
 )
 def test_a_file_that_a_program_finds_far_away_counts(bench, far, action):
     file, pattern = far

@@ -165,7 +165,7 @@ class Follower:
         with suppress(OSError):
             if stat.S_ISFIFO(os.stat(real).st_mode):  # noqa: PTH116
                 self._note(_UNSEEN)  # It may lead to a server.
-        if flags & (os.O_TRUNC | os.O_EXCL):
+        if flags & os.O_TRUNC or (flags & os.O_EXCL and not os.path.lexists(path)):
             self._note(_MAKE, path, real)
             return
         if not flags & os.O_WRONLY:
