@@ -13,6 +13,8 @@ from stochcal.surrogates.emulate import emulate
 
 
 def compare(problem: Problem, ensemble: Ensemble, cores: int = 1) -> Analysis:
+    if ensemble.is_scattered:
+        raise StudyError("the methods to compare need runs that share one grid")
     methods = ["emulator", "published", "deterministic"]
     if problem.hooks.exact(problem.space.priors) is not None:
         methods.insert(0, "exact")

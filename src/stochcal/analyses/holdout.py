@@ -17,7 +17,7 @@ from stochcal.surrogates.protocol import Surrogate
 def holdout(problem: Problem, surrogate: Surrogate, draws: Draws) -> Analysis:
     if problem.study.holdout is None:
         raise StudyError("there is nothing to score: give the study `holdout: DATE`")
-    rows = locate(surrogate.grid, problem.held_out).points
+    rows = locate(surrogate.grid, problem.held_out, anywhere=surrogate.is_scattered).points
     drawn = predictive_draws(problem, surrogate, draws, rows)["observation"]
     value, (lower, upper) = rows["value"].to_numpy(), np.quantile(drawn, [0.025, 0.975], axis=1)
     scored = pd.DataFrame(

@@ -19,7 +19,7 @@ _MOST_OUTPUTS = 60
 
 
 def sensitivity(problem: Problem, ensemble: Ensemble) -> Analysis:
-    if np.isnan(ensemble.values).any():
+    if ensemble.is_scattered:
         raise StudyError("Sobol indices need runs that share one grid")
     table = sobol_indices(problem, default_emulator(problem, ensemble))
     text = [

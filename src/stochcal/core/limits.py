@@ -4,6 +4,8 @@ from stochcal.core.errors import StudyError
 
 MOST_PARAMETERS, MOST_SETTINGS, MOST_RUNS = 100, 10_000, 200_000
 FEWEST_SETTINGS = 4
+# For each state, under Kennedy and O'Hagan's one process.
+MOST_KOH_POINTS, MOST_KOH_OBSERVATIONS = 2_000, 300
 R_HAT_LIMIT = 1.01
 LIMITS = {
     "parameters": MOST_PARAMETERS,
@@ -21,6 +23,19 @@ LIMITS = {
 def within_limit(count: int, what: str, source: str) -> None:
     if count > LIMITS[what]:
         raise StudyError(f"{source}: {count:,} {what} are past the limit of {LIMITS[what]:,}")
+
+
+def within_koh_limits(state: str, points: int, observations: int) -> None:
+    for count, most, what in (
+        (points, MOST_KOH_POINTS, "distinct points in the coordinates and parameters"),
+        (observations, MOST_KOH_OBSERVATIONS, "observations"),
+    ):
+        if count > most:
+            raise StudyError(
+                f"the state {state!r} has {count:,} {what}, and `koh`, the method for scattered "
+                f"runs, takes {most:,}: keep fewer. Runs that all share one grid have no such "
+                "limit, with `method` left out"
+            )
 
 
 def outputs_within_limits(outputs: int, runs: int, source: str) -> None:

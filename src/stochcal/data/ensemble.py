@@ -50,7 +50,7 @@ class Ensemble:
     grid: pd.DataFrame
     """A row per output: `state`, then the coordinates."""
     values: Floats
-    """Runs × outputs; all finite, but for NaN where a run of `method: koh` has no point."""
+    """Runs × outputs; all finite, but for NaN where a scattered run has no point."""
     setting_of_run: Integers
     failures: tuple[Failure, ...] = ()
     is_random: bool = False
@@ -69,6 +69,29 @@ class Ensemble:
     @cached_property
     def means(self) -> Floats:
         return self.average(self.values)
+
+    @cached_property
+    def is_scattered(self) -> bool:
+        """Whether the runs have points of their own."""
+        return bool(np.isnan(self.values).any())
+
+    @cached_property
+    def counts(self) -> Integers:
+        """Settings × outputs: the number of replicates that have a value there."""
+        shares = self.average(np.isfinite(self.values).astype(np.float32))
+        return np.rint(shares * self.replicates[:, None]).astype(np.int32)
+
+    def at_points(self, per_value: Floats) -> Floats:
+        """`average` over just the replicates that have a value at each output; 0 where none has."""
+        total = self.average(np.where(np.isfinite(self.values), per_value, 0))
+        return total * (self.replicates[:, None] / np.maximum(self.counts, 1))
+
+    @cached_property
+    def has_replicates(self) -> bool:
+        """Whether enough runs repeat another to show the simulator's noise."""
+        if not self.is_scattered:
+            return len(self.values) - len(self.settings) >= FEWEST_REPLICATES
+        return bool(np.maximum(self.counts - 1, 0).sum() >= FEWEST_REPLICATES)
 
     def without_stray_replicates(self) -> "Ensemble":
         """One run per setting, if there are too few more to show the simulator's noise."""

@@ -11,7 +11,7 @@ from stochcal.core.arrays import Floats, Integers
 from stochcal.core.errors import StudyError
 from stochcal.data.tables.cells import as_text, as_word, is_text
 from stochcal.data.tables.dates import parse_months
-from stochcal.data.tables.interpolation import Weights, as_matrix, interpolation_weights, joined
+from stochcal.data.tables.interpolation import Weights, as_matrix, interpolation_weights, joined, or_nearest
 from stochcal.data.tables.keys import (
     axes,
     describe,
@@ -48,19 +48,24 @@ class Located:
     """For each point, the row of the grid with the largest weight."""
 
 
-def locate(grid: pd.DataFrame, points: pd.DataFrame, source: str = "the points") -> Located:
-    """Place each point among the outputs of its state and labels, never beyond them."""
+def locate(
+    grid: pd.DataFrame, points: pd.DataFrame, source: str = "the points", anywhere: bool = False
+) -> Located:
+    """Place each point among the outputs of its state and labels, never beyond them.
+
+    For what predicts `anywhere`, and so interpolates nothing, a point beyond gets the nearest.
+    """
     if not len(points):
         empty = points.assign(**{name: column.iloc[:0] for name, column in grid.items()})
         return Located(empty, sparse.csr_array((0, len(grid))), np.zeros(0, int))
     points = tidy(points, source)
     try:
-        return _locate(grid, _like_grid(grid, points))
+        return _locate(grid, _like_grid(grid, points), anywhere)
     except StudyError as error:
         raise type(error)(f"{source}: {error}") from None
 
 
-def _locate(grid: pd.DataFrame, points: pd.DataFrame) -> Located:
+def _locate(grid: pd.DataFrame, points: pd.DataFrame, anywhere: bool) -> Located:
     words, names = ["state", *labels(grid)], axes(grid)
     nodes, places = positions_or_nan(grid, names), positions_or_nan(points, names)
     outputs_of = grid.groupby(words).indices
@@ -69,7 +74,7 @@ def _locate(grid: pd.DataFrame, points: pd.DataFrame) -> Located:
         if group not in outputs_of:
             _refuse_labels(grid, points, rows[0])
         outputs = outputs_of[group]
-        point, node, weight = _weights(nodes[outputs], places[rows])
+        point, node, weight = _weights(nodes[outputs], places[rows], anywhere)
         parts.append((rows[point], outputs[node], weight))
     point, node, weight = joined(parts)
     matrix, outside = as_matrix((point, node, weight), (len(points), len(grid)))
@@ -79,7 +84,7 @@ def _locate(grid: pd.DataFrame, points: pd.DataFrame) -> Located:
     return Located(points, matrix, node[by_weight][np.searchsorted(point[by_weight], points.index)])
 
 
-def _weights(nodes: Floats, places: Floats) -> Weights:
+def _weights(nodes: Floats, places: Floats, anywhere: bool) -> Weights:
     used = ~np.isnan(nodes).all(axis=0)
     nodes, places = nodes[:, used], places[:, used]
     for axis in range(nodes.shape[1]):
@@ -87,7 +92,8 @@ def _weights(nodes: Floats, places: Floats) -> Weights:
     whole, given = (np.flatnonzero(np.isfinite(each).all(axis=1)) for each in (nodes, places))
     if not (len(whole) and len(given)):
         return given[:0], whole[:0], np.zeros(0)
-    point, node, weight = interpolation_weights(nodes[whole], places[given])
+    weights = interpolation_weights(nodes[whole], places[given])
+    point, node, weight = or_nearest(weights, nodes[whole], places[given]) if anywhere else weights
     return given[point], whole[node], weight
 
 

@@ -14,7 +14,7 @@ from stochcal.data.tables import read_points
 from stochcal.inference.ledger import Ledger
 from stochcal.parameters.coverage import check_coverage
 from stochcal.problem import Problem
-from stochcal.problem.suitability import check_grid, check_output
+from stochcal.problem.suitability import check_ensemble, check_output
 from stochcal.simulators.simulation import Run, Simulation, gather
 
 _REDESIGN = "narrow the prior, or ask for a new design with `stochcal forget STUDY.yaml design`"
@@ -80,7 +80,7 @@ class Campaign:
             failed = pd.DataFrame([failure.parameters for failure in given.failures])
             tried = pd.concat([given.settings, failed])
             check_coverage(self.problem.space, tried, "narrow the prior, or add runs there")
-            check_grid(self.problem, given.grid)
+            check_ensemble(self.problem, given)
             return given
         try:
             return self._gather(len(self.sizes))

@@ -23,6 +23,7 @@ from stochcal.study.model import Study
 from stochcal.surrogates.domain import Domain
 from stochcal.surrogates.emulator.failures import FailureRegion
 from stochcal.surrogates.emulator.noise import Noise
+from stochcal.surrogates.gp.heteroscedastic import NoiseVariance
 from stochcal.surrogates.gp.hyperposterior import Move, State, position_of
 from stochcal.surrogates.gp.process import GaussianProcess
 from stochcal.surrogates.gp.regression import Regression
@@ -43,7 +44,8 @@ def _changed(node: Any, change: Callable[[GaussianProcess], GaussianProcess]) ->
         return replace(node, processes=processes, inflation=inflation, subsets=())
     if isinstance(node, tuple):
         return tuple(_changed(inner, change) for inner in node)
-    if is_dataclass(node) and not isinstance(node, type | Noise | FailureRegion | Domain):
+    fixed = type | Noise | NoiseVariance | FailureRegion | Domain
+    if is_dataclass(node) and not isinstance(node, fixed):
         inner = {field.name: _changed(getattr(node, field.name), change) for field in fields(node)}
         same = all(value is getattr(node, name) for name, value in inner.items())
         return node if same else replace(node, **inner)

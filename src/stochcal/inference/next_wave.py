@@ -15,6 +15,8 @@ def next_wave(problem: Problem, ensemble: Ensemble) -> pd.DataFrame:
     simulator, count = problem.study.simulator, problem.study.design.wave_size
     if not isinstance(simulator, EnsembleSimulator):
         raise StudyError("`next` is for an ensemble; for more runs here, raise `design.settings`")
+    if ensemble.is_scattered:
+        raise StudyError("`next` needs runs that share one grid; add runs near the posterior")
     failed = pd.DataFrame([failure.parameters for failure in ensemble.failures])
     settings = design(problem, count, pd.concat([ensemble.settings, failed]), ensemble).settings
     source = simulator.ensemble.design

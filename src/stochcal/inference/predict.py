@@ -26,8 +26,8 @@ def predict(
     """Means, sds and 95% intervals: by default on the whole grid and at the study's `predict`."""
     grid, columns = surrogate.grid, list(surrogate.grid.columns)
     if points is None:
-        points = default_points(grid, problem.study.predict)
-    points = with_sd(grid, points, "the points")
+        points = default_points(grid, problem.study.predict, surrogate.is_scattered)
+    points = with_sd(grid, points, "the points", surrogate.is_scattered)
     tables = []
     for quantity, values in predictive_draws(problem, surrogate, draws, points).items():
         lower, upper = np.quantile(values, [0.025, 0.975], axis=1)
@@ -54,7 +54,8 @@ def simulator_at(
     theta = parameters[names].to_numpy(float)
     if not np.isfinite(theta).all() or (theta[:, problem.space.logged] <= 0).any():
         raise StudyError("parameters must be finite, and positive if they are on the log scale")
-    layout = Layout.of(grid, locate(grid, grid if points is None else points))
+    located = locate(grid, grid if points is None else points, anywhere=surrogate.is_scattered)
+    layout = Layout.of(grid, located)
     found = surrogate.summarise(problem.study, layout, theta)
     mean, sd, replicate_sd = found[:, np.argsort(layout.points.index)].mT
     taken = {*grid.columns, "mean", "sd", "replicate_sd"}
@@ -74,7 +75,7 @@ def predictive_draws(
     posterior, rng = Posterior(problem, surrogate), problem.random("predict")
     grid, model = surrogate.grid, posterior.model
     both = pd.concat([model.points[grid.columns], points[grid.columns]], ignore_index=True)
-    layout = Layout.of(grid, locate(grid, both))
+    layout = Layout.of(grid, locate(grid, both, anywhere=surrogate.is_scattered))
     place = np.argsort(layout.points.index)
     observed, wanted = np.split(place, [len(model.points)])
     stated = points.reindex(columns=["value", "sd"]).to_numpy(float).T[..., None]

@@ -97,7 +97,8 @@ class DiscrepancyField:
 
     @cached_property
     def _polynomials(self) -> Floats:
-        values = _legendre(2 * self.geometry.positions / self.geometry.spans - 1)
+        # Scattered runs predict beyond their grid, where polynomials would soar.
+        values = _legendre(np.clip(2 * self.geometry.positions / self.geometry.spans - 1, -1, 1))
         functions = values[:, np.arange(values.shape[1]), self._degrees].prod(axis=2)
         return np.hstack([functions * (self.geometry.group == g)[:, None] for g in self.groups])
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from stochcal.data.tables.names import listed
@@ -31,6 +32,9 @@ def check(problem: Problem, file: Path, folder: Path, try_one: bool = False) -> 
         yield _describe_grid(problem, problem.prepare(ensemble).grid)
         counts = f"{len(ensemble.values):,} at {len(ensemble.settings):,} settings"
         yield f"runs: {counts}, and {len(ensemble.failures):,} that failed"
+        if ensemble.is_scattered:
+            points, method = np.count_nonzero(ensemble.counts), problem.method_for(ensemble)
+            yield f"scattered: {points:,} distinct points, for `method: {method}`"
         return
     kept = len(Campaign(problem, likely_store(problem.study, folder)).ledger)
     yield _count_runs(problem) + (f"; {kept:,} settings are already chosen" if kept else "")

@@ -90,7 +90,7 @@ class Plan:
         if stage == "report":
             keys["failures"] = getattr(study.simulator, "failures", None)
         if not study.runnable:
-            keys["reads_controls"] = study.traits.is_scattered
+            keys["reads_controls"] = study.traits.reads_scattered
         if "design" in keys and stage != "next":
             # Other numbers that give the same waves change nothing.
             design = [study.wave_sizes, study.design.replicates, study.design.waves == 1]

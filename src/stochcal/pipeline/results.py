@@ -128,7 +128,8 @@ class Results:
 
     @cached_property
     def surrogate(self) -> Any:
-        resolve(self.problem.study.traits.fit)
+        for method in self.problem.study.possible_methods:
+            resolve(method.fit)
         if self.problem.study.traits.calls_simulator:
             self.problem.hooks  # noqa: B018 (they may bring a closed form)
         return self.read("emulator")

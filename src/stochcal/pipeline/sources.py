@@ -34,7 +34,7 @@ class Sources:
             roots = [*roots, "report.sections", *filter(None, [stage.chart])]
         modules = digests.reached([*roots, *self._built_in("hooks")], _unused)
         if "surrogates.emulate" in modules:  # It finds a method by name, and an analysis any.
-            methods = METHODS.values() if stage.kind == "analysis" else [self.study.traits]
+            methods = METHODS.values() if stage.kind == "analysis" else self.study.possible_methods
             fits = [method.fit.partition(":")[0] for method in methods]
             modules = digests.reached([*modules, *fits], _unused)
         templates = (LIBRARY / "report/templates").glob("[!.]*[!~]") if stage.kind == "page" else ()

@@ -84,7 +84,7 @@ class Problem:
             self.observations,
             study.coordinates,
             names,
-            study.traits.is_scattered,
+            study.traits.reads_scattered,
         )
 
     @cached_property
@@ -123,6 +123,15 @@ class Problem:
                 f"the name {min(shared)!r} belongs to the observation model: rename it"
             )
         return model
+
+    def method_for(self, ensemble: Ensemble) -> str:
+        """The study's method, or the one that takes its place for scattered runs."""
+        study = self.study
+        if study.traits.is_scattered or not ensemble.is_scattered:
+            return study.method
+        if not study.traits.if_scattered:
+            raise StudyError(f"`method: {study.method}` needs runs that share one grid")
+        return study.traits.if_scattered
 
     def screen(self, ensemble: Ensemble) -> Screening:
         """The ensemble against the transforms' domains, with its parameters in order."""

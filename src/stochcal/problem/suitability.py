@@ -3,14 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from stochcal.core.limits import outputs_within_limits, within_limit
+from stochcal.core.arrays import Integers
+from stochcal.core.limits import outputs_within_limits, within_koh_limits, within_limit
 from stochcal.data.alignment import OUTPUT, grid_of
+from stochcal.data.ensemble import Ensemble
 from stochcal.data.grid import locate
 from stochcal.data.points import default_points
 from stochcal.data.tables import read_points
 from stochcal.data.tables.unused import check_unused
 from stochcal.problem.problem import Problem
 from stochcal.simulators.simulation import check_simulator
+from stochcal.study.methods import METHODS
 
 
 def check_inputs(problem: Problem) -> None:
@@ -22,14 +25,32 @@ def check_inputs(problem: Problem) -> None:
         read_points(problem.study.predict)
 
 
-def check_grid(problem: Problem, grid: pd.DataFrame) -> None:
+def check_grid(problem: Problem, grid: pd.DataFrame, anywhere: bool = False) -> None:
     """Raise a `StudyError` if the study does not suit a simulator with these outputs."""
     within_limit(grid["state"].nunique(), "states", OUTPUT)
     problem.observation_model(grid)
     check_unused(problem.observations, grid, problem.study.observations.name)
     if problem.study.holdout:
-        locate(grid, problem.held_out, f"the held-out rows of {problem.study.observations.name}")
-    default_points(grid, problem.study.predict)
+        source = f"the held-out rows of {problem.study.observations.name}"
+        locate(grid, problem.held_out, source, anywhere)
+    default_points(grid, problem.study.predict, anywhere)
+
+
+def check_ensemble(problem: Problem, ensemble: Ensemble) -> None:
+    """Raise a `StudyError` if the study does not suit these finished runs."""
+    check_grid(problem, ensemble.grid, ensemble.is_scattered)
+    if METHODS[problem.method_for(ensemble)].is_scattered:
+        check_koh_size(problem, ensemble.grid, (ensemble.counts > 0).sum(axis=0))
+    if ensemble.is_scattered:
+        for name in sorted({"compare", "sensitivity"}.intersection(problem.study.analyses)):
+            raise StudyError(f"analyses: `{name}` needs runs that share one grid; leave it out")
+
+
+def check_koh_size(problem: Problem, grid: pd.DataFrame, settings: Integers) -> None:
+    """`settings` counts those that have each output."""
+    observed = problem.observation_model(grid).points["state"].value_counts()
+    for state, rows in grid.groupby("state", sort=False).indices.items():
+        within_koh_limits(str(state), int(settings[rows].sum()), observed.get(state, 0))
 
 
 def check_output(problem: Problem, output: pd.DataFrame) -> pd.DataFrame:
@@ -39,4 +60,6 @@ def check_output(problem: Problem, output: pd.DataFrame) -> pd.DataFrame:
     runs = study.design.settings * (study.design.replicates or 1)
     outputs_within_limits(len(grid), runs, OUTPUT)
     check_grid(problem, grid)
+    if study.traits.is_scattered:
+        check_koh_size(problem, grid, np.full(len(grid), study.design.settings))
     return grid

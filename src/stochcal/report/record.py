@@ -32,6 +32,8 @@ def model_tables(outcome: Outcome, model: ObservationModel) -> list[PageTable]:
     study = outcome.problem.study
     keys = ("simulator", "observations", "method", "constraint", "predict")
     settings = [[key, _setting(getattr(study, key))] for key in keys if getattr(study, key)]
+    if (method := outcome.problem.method_for(outcome.ensemble)) != study.method:
+        settings[keys.index("method")][1] = f"{method}, since the runs share no grid"
     priors = [
         [name, describe_prior(prior), "log" if prior.on_log_scale else "linear"]
         for name, prior in outcome.problem.space.priors.items()
@@ -105,7 +107,7 @@ def provenance(outcome: Outcome, timings: dict[str, float]) -> list[PageTable]:
         "Runs per setting": str(most) if fewest == most else f"{fewest} to {most}",
         "Finished runs": f"{len(ensemble.values):,}",
         "Failed runs": f"{len(ensemble.failures):,}",
-        "Outputs per run": f"{len(ensemble.grid):,}",
+        "Sites of runs and data" if ensemble.is_scattered else "Outputs per run": f"{len(ensemble.grid):,}",
         "Observations": f"{len(outcome.problem.observations):,}",
         "Chains × draws": "{:,} × {:,}".format(*outcome.draws.values.shape),
         "ESS required": f"{study.sampler.ess:,}",

@@ -14,12 +14,24 @@ class Method:
     has_waves: bool = False
     is_scattered: bool = False
     """Whether each run may have points of its own."""
+    if_scattered: str | None = None
+    """The method that takes its place for an ensemble whose runs share no grid."""
     calls_simulator: bool = False
     """Whether the sampler calls the simulator or its closed form, so that no run guides it."""
 
+    @property
+    def reads_scattered(self) -> bool | None:
+        """Whether an ensemble is read as scattered runs; None leaves that to its tables."""
+        return None if self.if_scattered else self.is_scattered
+
 
 METHODS = {
-    "emulator": Method("surrogates.emulator.fit:default_emulator", has_basis=True, has_waves=True),
+    "emulator": Method(
+        "surrogates.emulator.fit:default_emulator",
+        has_basis=True,
+        has_waves=True,
+        if_scattered="koh",
+    ),
     "published": Method("surrogates.published:fit_published", ("hyperparameters", "components")),
     "koh": Method("surrogates.koh:fit_koh", is_scattered=True),
     "direct": Method("surrogates.direct:prepare_direct", ("closed_form",), calls_simulator=True),

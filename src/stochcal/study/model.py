@@ -99,6 +99,8 @@ class Study(Section):
     """What to calibrate."""
     observations: Table
     """What to calibrate it against."""
+    observed: Literal["realization", "mean"] = "realization"
+    """What the data measure: one run of a noisy simulator, or its mean over all runs."""
     parameters: dict[str, Prior] = Field(default_factory=dict, max_length=MOST_PARAMETERS)
     """A prior per parameter. Built-in simulators and ensembles supply those left out."""
     constraint: UserFunction | None = None
@@ -151,6 +153,12 @@ class Study(Section):
     @property
     def traits(self) -> Method:
         return METHODS[self.method]
+
+    @property
+    def possible_methods(self) -> list[Method]:
+        """Its own, and the one that would serve if its ensemble proved to be scattered."""
+        other = None if self.runnable else self.traits.if_scattered
+        return [self.traits, *([METHODS[other]] if other else [])]
 
     @property
     def wave_sizes(self) -> list[int]:

@@ -5,10 +5,11 @@ from typing import Any
 from stochcal.core.library import resolve
 from stochcal.data.ensemble import Ensemble
 from stochcal.problem import Problem
+from stochcal.study.methods import METHODS
 from stochcal.surrogates.protocol import Surrogate
 
 
 def emulate(problem: Problem, ensemble: Ensemble, bases: Any = None) -> Surrogate:
     """Fit the study's surrogate. `bases` are those of the `basis` stage, if it has run."""
-    fit = resolve(problem.study.traits.fit)
+    fit = resolve(METHODS[problem.method_for(ensemble)].fit)
     return fit(problem, ensemble, bases) if bases else fit(problem, ensemble)

@@ -28,6 +28,10 @@ class GaussianSurrogate(ABC):
     grid: pd.DataFrame
     domain: Domain | None = None
 
+    @property
+    def is_scattered(self) -> bool:
+        return False
+
     @abstractmethod
     def components(self, layout: Layout, study: Study) -> Components:
         """A function of θ (batch × parameters). A θ that no component serves is impossible."""

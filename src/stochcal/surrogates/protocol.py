@@ -40,6 +40,10 @@ class Surrogate(Protocol):
     @property
     def settings(self) -> pd.DataFrame: ...
 
+    @property
+    def is_scattered(self) -> bool:
+        """Whether it is of runs with points of their own, and so predicts beyond its grid too."""
+
     def likelihood(self, study: Study, model: ObservationModel, cores: int = 1) -> Likelihood: ...
 
     def summarise(self, study: Study, layout: Layout, theta: Floats) -> Floats:

@@ -13,6 +13,7 @@ from stochcal.data.tables.names import find_column, listed
 from stochcal.data.tables.netcdf import is_array, read_array
 from stochcal.data.tables.outputs import OutputReader
 from stochcal.data.tables.read import read_rows
+from stochcal.data.tables.scattered import ANY_DESIGN, allows_gaps
 from stochcal.data.tables.zones import as_written, in_utc
 from stochcal.study.tables import Table
 
@@ -65,7 +66,7 @@ def fold(
     controls: pd.DataFrame,
     grid: pd.DataFrame,
     values: Floats,
-    scattered: bool,
+    scattered: bool | None,
     source: str,
 ) -> tuple[Integers, pd.DataFrame, Floats]:
     """Join one setting's runs across the controls, which become coordinates.
@@ -79,14 +80,15 @@ def fold(
     _, first, joined = np.unique(
         setting * len(level) + replicate, return_index=True, return_inverse=True
     )
-    if not scattered and len(level) != len(first) * len(levels):
+    filled = len(level) / (len(first) * len(levels))
+    if filled < 1 and not allows_gaps(scattered, filled):
         short = np.bincount(joined).argmin()
         lacking = np.setdiff1d(np.arange(len(levels)), level[joined == short])[0]
         raise StudyError(
             f"{source}: {listed(controls)} is in the observations too, so it is a controllable "
             f"input, but {describe(settings, first[short])} lacks a run at "
-            f"{describe(levels, lacking)}; run each setting equally often at each value, or set "
-            "`method: koh`, or give it a prior if it is a parameter"
+            f"{describe(levels, lacking)}; run each setting equally often at each value, or "
+            f"give it a prior if it is a parameter; {ANY_DESIGN}"
         )
     outputs_within_limits(len(levels) * len(grid), len(first), source)
     cube = np.full((len(first), len(levels), len(grid)), np.nan)

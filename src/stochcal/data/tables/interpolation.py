@@ -23,6 +23,20 @@ def interpolation_weights(nodes: Floats, points: Floats) -> Weights:
     return joined(parts)
 
 
+def or_nearest(weights: Weights, nodes: Floats, points: Floats) -> Weights:
+    """Give each point outside its nearest node, unless it differs on an axis where none do."""
+    from scipy.spatial import KDTree
+
+    span, (point, node, weight) = np.ptp(nodes, axis=0), weights
+    outside = as_matrix(weights, (len(points), len(nodes)))[1]
+    moved = np.flatnonzero(outside & (points == nodes[0])[:, span == 0].all(axis=1))
+    if not len(moved):
+        return weights
+    unit, kept = np.where(span > 0, span, 1), ~outside[point]
+    nearest = KDTree(nodes / unit).query(points[moved] / unit)[1]
+    return joined([(point[kept], node[kept], weight[kept]), (moved, nearest, np.ones(len(moved)))])
+
+
 def joined(parts: list[Weights]) -> Weights:
     point, node, weight = (np.concatenate(each) for each in zip(*parts, strict=True))
     return point[weight > 0], node[weight > 0], weight[weight > 0]

@@ -21,6 +21,7 @@ from stochcal.data.tables.names import find_column, require_column
 from stochcal.data.tables.netcdf import is_array, read_array
 from stochcal.data.tables.outputs import OutputReader
 from stochcal.data.tables.read import convert, read_rows
+from stochcal.data.tables.scattered import ANY_DESIGN, allows_gaps
 from stochcal.data.tables.zones import on_clock_of
 from stochcal.study.tables import Table
 
@@ -31,12 +32,12 @@ def read_ensemble(
     observations: pd.DataFrame,
     coordinates: list[str] | None = None,
     parameters: list[str] | None = None,
-    scattered: bool = False,
+    scattered: bool | None = False,
 ) -> Ensemble:
     """Runs made elsewhere. The order of either table's rows does not change the result.
 
     `scattered` runs need share no grid: it is then all their points and the observed ones, and a
-    run's values are NaN at the others' points.
+    run's values are NaN at the others' points. With None, the tables show whether they are.
     """
     rows = read_rows(design, [n for n in BOOKKEEPING if not find_column(n, parameters or [])])
     reader = OutputReader(observations, coordinates, outputs.name)
@@ -48,15 +49,16 @@ def read_ensemble(
         rows = without_outputs(rows, outputs, observations)
     settings = read_settings(rows, parameters or [], design.name)
     alone = without(reader, list(controls))
-    runs, grid, values = _outputs(outputs, alone, scattered and controls.empty)
+    runs, grid, values, has_gaps = _outputs(outputs, alone, scattered)
     row_of_run = _match(rows, settings, runs, design.name, outputs.name)
     if not controls.empty:
         made_at = settings.iloc[row_of_run], controls.iloc[row_of_run]
         first, keys, joined = fold(*made_at, grid, values, scattered, design.name)
         runs, row_of_run = runs.iloc[first], row_of_run[first]
-        grid, place = _grid_of(keys, reader, scattered)
-        values = np.full((len(runs), len(grid)), np.nan)
-        values[:, place] = joined
+        has_gaps |= len(keys) * len(first) > values.size
+        grid, values = _placed(keys, joined)
+    if scattered := bool(scattered or has_gaps):
+        grid, values = _placed(pd.concat([grid, _observed(reader, grid)]), values)
     order = _run_order(runs, settings.iloc[row_of_run], values)
     used = ~np.isnan(values).all(axis=0) | scattered
     if np.isnan(values).all():
@@ -91,9 +93,12 @@ def read_ensemble(
 
 
 def _outputs(
-    table: Table, reader: OutputReader, scattered: bool
-) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
-    """A row per run with its `run` and `replicate` where given, the grid, and runs × outputs."""
+    table: Table, reader: OutputReader, scattered: bool | None
+) -> tuple[pd.DataFrame, pd.DataFrame, Floats, bool]:
+    """A row per run with its `run` and `replicate` where given, the grid, and runs × outputs.
+
+    Last comes whether some run lacks a row that another has.
+    """
     if is_array(table):
         runs, long, values = read_array(table)
         keys = reader.keys(long := reader.long(long))
@@ -101,32 +106,34 @@ def _outputs(
         reader.refuse_repeats(long, keys, place)
         if "run" not in runs:
             runs["position"] = _positions(runs, np.zeros(len(runs)))
-        return runs, grid, values[:, np.argsort(place)]
+        return runs, grid, values[:, np.argsort(place)], False
     long = reader.long(read_rows(table))
     if "run" in long:
         refuse_bad_names(long["run"], table.name)
     keys = reader.keys(long)
-    grid, place = _grid_of(keys, reader, scattered)
+    grid, place = canonical_grid(keys)
     names = long[[name for name in ("run", "replicate") if name in long]]
     if "run" not in names:
         names = names.assign(position=_positions(names, place))
     runs, run = distinct_rows(names[sorted(names, key=lambda name: name == "replicate")])
     cell = run * len(grid) + place
-    if len(cell) != len(runs) * len(grid) or np.bincount(cell).max() > 1:
+    has_gaps = len(cell) != len(runs) * len(grid)
+    if has_gaps or np.bincount(cell).max() > 1:
         reader.refuse_repeats(long, keys, cell)
-        if not scattered:
+        if not allows_gaps(scattered, len(cell) / (len(runs) * len(grid))):
             _refuse_other_grids(runs, run, grid, place, table.name)
     outputs_within_limits(len(grid), len(runs), table.name)
     values = np.full(len(runs) * len(grid), np.nan)
     values[cell] = convert(long["value"].to_numpy(), table)
-    return runs, grid, values.reshape(len(runs), len(grid))
+    return runs, grid, values.reshape(len(runs), len(grid)), has_gaps
 
 
-def _grid_of(
-    keys: pd.DataFrame, reader: OutputReader, scattered: bool
-) -> tuple[pd.DataFrame, Integers]:
-    grid, place = canonical_grid(pd.concat([keys, _observed(reader, keys)]) if scattered else keys)
-    return grid, place[: len(keys)]
+def _placed(keys: pd.DataFrame, values: Floats) -> tuple[pd.DataFrame, Floats]:
+    """The grid of these keys, and on it the values, whose columns are the leading keys."""
+    grid, place = canonical_grid(keys)
+    placed = np.full((len(values), len(grid)), np.nan)
+    placed[:, place[: values.shape[1]]] = values
+    return grid, placed
 
 
 def _observed(reader: OutputReader, keys: pd.DataFrame) -> pd.DataFrame:
@@ -158,7 +165,7 @@ def _refuse_other_grids(
     raise StudyError(
         f"{source}: {_run_name(runs, having[0])} has a row for {describe(grid, rarest)} and "
         f"{_run_name(runs, lacking)} has none; runs must share one grid, with blank values "
-        "where a run failed, unless the method is `koh`"
+        f"where a run failed; {ANY_DESIGN}"
     )
 
 

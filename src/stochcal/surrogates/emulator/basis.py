@@ -16,6 +16,7 @@ from stochcal.core.storage import stored
 from stochcal.data.ensemble import Ensemble
 from stochcal.parameters.space import design_scale
 from stochcal.problem import Problem
+from stochcal.study.methods import METHODS
 from stochcal.surrogates.algebra import Folds, Outputs, principal_directions, ratio
 from stochcal.surrogates.weighting import Weighting, fit_weighting
 
@@ -103,7 +104,8 @@ class Bases:
 
 def basis(problem: Problem, ensemble: Ensemble) -> Bases | None:
     """The candidate bases, or None for a method that has no use for them."""
-    return default_bases(problem, ensemble) if problem.study.traits.has_basis else None
+    has_basis = METHODS[problem.method_for(ensemble)].has_basis
+    return default_bases(problem, ensemble) if has_basis else None
 
 
 def default_bases(problem: Problem, ensemble: Ensemble) -> Bases:

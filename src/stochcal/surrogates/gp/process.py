@@ -180,6 +180,11 @@ class GaussianProcess:
         variance = 1 / np.einsum("ij,ij->j", self._whitener, self._whitener)
         return self._solved * variance[:, None], variance
 
+    def leave_out(self, rows: Integers) -> tuple[Floats, Floats]:
+        """The same for some rows that are all left out together."""
+        covariance = np.linalg.inv(self._whitener[:, rows].T @ self._whitener[:, rows])
+        return covariance @ self._solved[rows], covariance.diagonal()
+
 
 def _root(covariance: Floats, diagonal: Floats) -> Floats:
     """The Cholesky factor of covariance + diagonal, with more jitter until rounding allows it."""

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from stochcal.core.arrays import Floats
+from stochcal.core.arrays import Floats, Integers
 from stochcal.core.storage import stored
 from stochcal.surrogates.gp.process import Covariances, GaussianProcess, fit_process
 from stochcal.surrogates.gp.subset import SubsetApproximation, fit_subset
@@ -89,6 +89,11 @@ class Regression:
     def leave_one_out(self) -> tuple[Floats, Floats]:
         """The leave-one-out errors and their variances, settings × columns."""
         error, variance = _side_by_side([process.leave_one_out() for process in self.processes])
+        return error * self.sd, variance * (self.inflation * self.sd**2)
+
+    def leave_out(self, rows: Integers) -> tuple[Floats, Floats]:
+        """The same for some rows that are all left out together."""
+        error, variance = _side_by_side([process.leave_out(rows) for process in self.processes])
         return error * self.sd, variance * (self.inflation * self.sd**2)
 
     def held_out(self) -> Floats:
