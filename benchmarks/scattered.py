@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import on_all_cores, publish, study
 from stochcal.analyses.validate import Synthetic, coverage
+from stochcal.core.errors import StudyError
 from stochcal.inference.calibrate import calibrate
 from stochcal.inference.draws import require_convergence
 from stochcal.parameters.space import Space
@@ -20,7 +21,6 @@ from stochcal.problem import Problem
 from stochcal.study.model import Sampler
 from stochcal.surrogates.emulate import emulate
 from stochcal.surrogates.protocol import Surrogate
-from stochcal.core.errors import StudyError
 
 TRUTHS, POINTS, REPLICATES = 200, 500, 10
 SITES, REPEATS, ERROR_SD = 12, 2, 0.05

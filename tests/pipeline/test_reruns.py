@@ -94,6 +94,7 @@ IN_WAVES = {
     "hyperparameters": (keys(hyperparameters="joint"), CALIBRATE + VALIDATE, 0),
     "discrepancy": (keys(discrepancy="additive"), BASIS + ANALYSES, 0),
     "transform": (keys(transform="sqrt"), BASIS + ANALYSES, 0),
+    "observed": (keys(observed="mean"), BASIS + ANALYSES, 0),
     "a prior": (keys(parameters=NARROWER), GATHER, 0),
     "a constraint": (keys(constraint="limit.py:allows"), GATHER, 0),
     "coordinates": (keys(coordinates=["t"]), GATHER, 0),

@@ -12,7 +12,10 @@ import stochcal
 from stochcal.api import make_ensemble
 from stochcal.core import storage
 from stochcal.core.library import resolve
+from stochcal.data.grid import locate
+from stochcal.likelihood.layout import Layout
 from stochcal.problem import Problem
+from stochcal.report.koh_weights import koh_problem
 from stochcal.simulators.runner import Runner
 from stochcal.study.load import load_study
 from stochcal.study.methods import METHODS
@@ -63,6 +66,21 @@ def test_each_surrogate_of_version_1_opens_whole(stored, name, renamed):
     before, after = (numbers_in(stored / file) for file in (f"surrogates/{name}.nc", "again.nc"))
     np.testing.assert_array_equal(before, after)
     assert renamed(surrogate)
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ("version_1/surrogates/koh.nc", [0.98423757, 0.00127962, 0.00296555]),
+        ("version_2/koh.nc", [0.89824696, 0.00424944, 0.00040897]),
+    ],
+)
+def test_a_stored_koh_predicts_what_it_did(file, expected):
+    """Its mean, its sd and a replicate's, which for these is the nugget's."""
+    study, koh = koh_problem().study, storage.load(Path(__file__).parent / file)
+    layout = Layout.of(koh.grid, locate(koh.grid, koh.grid[1:2]))
+    found = koh.summarise(study, layout, koh.settings.mean().to_numpy()[None])
+    np.testing.assert_allclose(found.ravel(), expected, rtol=1e-3)
 
 
 def test_the_page_of_formats_lists_every_stored_name():

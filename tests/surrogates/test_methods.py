@@ -107,6 +107,7 @@ def test_the_koh_density_is_the_joint_one_of_field_and_runs():
         inputs = np.column_stack([TIME, np.tile(point[:2], (count, 1))])
         total = joint_covariance(regression, process, inputs) * sd**2 * regression.inflation
         kappa = np.append(np.full(count, point[2]), np.ones(len(process.inputs)))
+        total[:count, :count] += np.diag(surrogate.noises[0](inputs))
         total *= np.outer(kappa, kappa)
         total[:count, :count] += DELTA + ERROR
         data = np.append(VALUES, centre + sd * process.targets[:, 0])

@@ -5,6 +5,7 @@ truth's rank among the draws is uniform.
 """
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,9 +29,13 @@ from stochcal.problem import Problem
 from stochcal.simulators.simulation import STOCHASTIC_REPLICATES, simulate
 from stochcal.study.model import Sampler
 from stochcal.surrogates.emulate import emulate
+from stochcal.surrogates.gp.nugget import may_hide_noise
 
 # Ranks need few draws, and one awkward truth must not hold up the rest.
 _SAMPLER = Sampler(ess=100, max_draws=2000)
+_RUNS_AT_ONCE = 2000
+# Noise of this size, beside the observations' error, takes 90% intervals down to 88.5%.
+_NOTABLE_LEFTOVER = 0.3
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ class Synthetic(Problem):
 
     values: Floats = field(kw_only=True)
     true: dict[str, float] = field(kw_only=True)
+    leftover: float = field(default=0, kw_only=True)
+    """For `observed: mean`: the standard error of the averaged runs, over the observations' own."""
 
     def observation_model(self, grid: pd.DataFrame) -> ObservationModel:
         model = super().observation_model(grid)
@@ -50,8 +57,9 @@ def cost(problem: Problem) -> str:
     design, validation = problem.study.design, problem.study.validation
     ensembles = validation.truths if validation.waves else 1
     runs = ensembles * design.settings * (design.replicates or STOCHASTIC_REPLICATES)
+    runs += validation.truths * (validation.replicates if problem.study.observed == "mean" else 1)
     return (
-        f"validate makes up to {runs + validation.truths:,} simulator runs, less any that are "
+        f"validate makes up to {runs:,} simulator runs, less any that are "
         f"kept, and {validation.truths} calibrations"
     )
 
@@ -61,14 +69,15 @@ def validate(problem: Problem, store: Path | None = None, cores: int = 1) -> Ana
         raise StudyError("validate must run the simulator, which an ensemble cannot do")
     print(cost(problem), flush=True)
     ensemble = shared_ensemble(problem, store, cores)
-    cases = synthetic_problems(problem, ensemble.grid, store, cores)
+    is_noisy = ensemble.replicates.max() > 1 or may_hide_noise(problem.study, ensemble)
+    cases = synthetic_problems(problem, ensemble.grid, store, cores, is_noisy)
 
     def rank(case: Synthetic) -> pd.DataFrame:
         own = Campaign(case, store).ensemble() if problem.study.validation.waves else ensemble
         return ranks(case, own)
 
     table = pd.concat(in_parallel(rank, cases, cores), keys=range(len(cases)), names=["truth"])
-    return _section(problem, table)
+    return _section(problem, table, float(np.median([case.leftover for case in cases])))
 
 
 def shared_ensemble(problem: Problem, store: Path | None = None, cores: int = 1) -> Ensemble:
@@ -82,32 +91,67 @@ def shared_ensemble(problem: Problem, store: Path | None = None, cores: int = 1)
 
 
 def synthetic_problems(
-    problem: Problem, grid: pd.DataFrame, store: Path | None = None, cores: int = 1
+    problem: Problem,
+    grid: pd.DataFrame,
+    store: Path | None = None,
+    cores: int = 1,
+    is_noisy: bool = True,
 ) -> list[Synthetic]:
     """A problem with synthetic data for each draw of the priors whose run can give data."""
     study, model, rng = problem.study, problem.observation_model(grid), problem.random("truths")
     theta = problem.space.table(problem.space.draw(study.validation.truths, rng))
-    runs = simulate(study.simulator, theta, seed=study.seed, replicates=1, store=store, cores=cores)
-    finished = [run for run in runs if run.output is not None]
-    alignment = Alignment(grid, problem.observations)
-    outputs = np.array([alignment.values(run.output) for run in finished])
-    outputs = np.where(ended := np.isnan(outputs), 1, outputs)
-    unusable = ended | outside_domain(study, grid["state"], outputs)
-    impossible = abs(model.layout.interpolation) @ unusable.T
-    outputs, nuisances = transform_values(study, grid["state"], outputs), Space(model.priors)
+    replicates = study.validation.replicates if is_noisy and study.observed == "mean" else 1
+    nuisances, interpolation = Space(model.priors), model.layout.interpolation
     cases = []
-    for index, (run, output) in enumerate(zip(finished, outputs, strict=True)):
-        if impossible[:, index].any():
+    truths = _averaged_runs(
+        problem, theta, Alignment(grid, problem.observations), replicates, store, cores
+    )
+    for index, (parameters, mean, standard_error) in enumerate(truths):
+        mean = np.where(ended := np.isnan(mean), 1, mean)
+        if (abs(interpolation) @ (ended | outside_domain(study, grid["state"], mean))).any():
             continue
+        ends = np.array([mean, mean + np.nan_to_num(standard_error)])
+        output, higher = (interpolation @ transform_values(study, grid["state"], ends).T).T
         rng = problem.random("data", index)
         values = dict(zip(nuisances.names, nuisances.draw(1, rng).T, strict=True))
-        observed = model.draw(model.layout.interpolation @ output[:, None], values, rng)[:, 0]
-        true = run.parameters | {name: float(value[0]) for name, value in values.items()}
+        observed = model.draw(output[:, None], values, rng)[:, 0]
+        true = parameters | {name: float(value[0]) for name, value in values.items()}
+        errors = [
+            state.error_sd(values).ravel() * np.ones(len(state.sd))
+            for state in model.states.values()
+        ]
+        leftover = float(np.sqrt(np.mean(((higher - output) / np.concatenate(errors)) ** 2)))
         # A design is kept under its seed, so other data must have another.
         seed = int(hashlib.sha256(observed.tobytes()).hexdigest()[:10], 16)
         own = study.model_copy(update={"seed": seed, "sampler": _SAMPLER})
-        cases.append(problem.lend(Synthetic(own, values=observed, true=true)))
+        cases.append(problem.lend(Synthetic(own, values=observed, true=true, leftover=leftover)))
     return cases
+
+
+def _averaged_runs(
+    problem: Problem,
+    theta: pd.DataFrame,
+    alignment: Alignment,
+    replicates: int,
+    store: Path | None,
+    cores: int,
+) -> Iterator[tuple[dict[str, float], Floats, Floats]]:
+    """For each θ with a finished run: its parameters, its runs' mean, and that mean's sd."""
+    study, size = problem.study, max(_RUNS_AT_ONCE // replicates, 1)
+    for start in range(0, len(theta), size):
+        runs = simulate(
+            study.simulator,
+            theta[start : start + size],
+            seed=study.seed,
+            replicates=replicates,
+            store=store,
+            cores=cores,
+        )
+        for first in range(0, len(runs), replicates):
+            tables = (run.output for run in runs[first : first + replicates])
+            if values := [alignment.values(table) for table in tables if table is not None]:
+                sd = np.std(values, axis=0) / np.sqrt(max(len(values) - 1, 1))
+                yield runs[first].parameters, np.mean(values, axis=0), sd
 
 
 def ranks(case: Synthetic, ensemble: Ensemble) -> pd.DataFrame:
@@ -150,7 +194,7 @@ def coverage(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _section(problem: Problem, table: pd.DataFrame) -> Analysis:
+def _section(problem: Problem, table: pd.DataFrame, leftover: float = 0) -> Analysis:
     summary, count = coverage(table), len(table.index.unique("truth"))
     low, high = np.array(stats.binom.interval(0.95, count, 0.9)) / count
     design = "its own waves" if problem.study.validation.waves else "one shared one-shot ensemble"
@@ -165,6 +209,12 @@ def _section(problem: Problem, table: pd.DataFrame) -> Analysis:
             f"The sampler did not converge for {unranked} of the {count}. These have no rank, and "
             "count as misses and against uniformity. Had their intervals all held the truth, the "
             f"average would be {summary['90% intervals'].mean() + unranked / count:.0%}."
+        )
+    if leftover > _NOTABLE_LEFTOVER:
+        text.append(
+            f"Each truth's mean is that of {problem.study.validation.replicates:,} runs. The noise "
+            f"left in it is {leftover:.1f} times the observations' error, which lowers these "
+            "figures through no fault of the method: raise `validation.replicates`."
         )
     tables = {"coverage": summary.round(3), "ranks": table}
     ranked = table.dropna() if unranked < count else None

@@ -11,7 +11,13 @@ from stochcal.core.arrays import Floats, Integers
 from stochcal.core.errors import StudyError
 from stochcal.data.tables.cells import as_text, as_word, is_text
 from stochcal.data.tables.dates import parse_months
-from stochcal.data.tables.interpolation import Weights, as_matrix, interpolation_weights, joined, or_nearest
+from stochcal.data.tables.interpolation import (
+    Weights,
+    as_matrix,
+    interpolation_weights,
+    joined,
+    or_nearest,
+)
 from stochcal.data.tables.keys import (
     axes,
     describe,

@@ -21,7 +21,9 @@ def default_points(grid: pd.DataFrame, table: Table | None, anywhere: bool = Fal
     return points.fillna({"sd": first}).drop_duplicates(ignore_index=True)
 
 
-def with_sd(grid: pd.DataFrame, points: pd.DataFrame, source: str, anywhere: bool = False) -> pd.DataFrame:
+def with_sd(
+    grid: pd.DataFrame, points: pd.DataFrame, source: str, anywhere: bool = False
+) -> pd.DataFrame:
     """The grid's columns, and `sd`, which is NaN where none is stated."""
     points = locate(grid, points, source, anywhere).points.reindex(columns=[*grid.columns, "sd"])
     sd = as_numbers(points["sd"], source)

@@ -9,6 +9,7 @@ import pandas as pd
 from stochcal.core.arrays import Flags, Floats
 from stochcal.data.ensemble import Ensemble
 from stochcal.data.grid import locate
+from stochcal.data.linearisation import is_linearised, own_means
 from stochcal.data.transforms import describe_outside, heights, outside_domain
 from stochcal.study.model import Study
 
@@ -26,9 +27,15 @@ class Screening:
         return abs(located.interpolation).sum(axis=0) > 0
 
     @cached_property
+    def judged(self) -> Floats:
+        """The runs' values; or their settings' means, where only those are transformed."""
+        ensemble = self.ensemble
+        return own_means(ensemble) if is_linearised(self.study, ensemble) else ensemble.values
+
+    @cached_property
     def outside(self) -> Flags:
         """Runs × outputs."""
-        return outside_domain(self.study, self.ensemble.grid["state"], self.ensemble.values)
+        return outside_domain(self.study, self.ensemble.grid["state"], self.judged)
 
     @cached_property
     def impossible(self) -> Flags:
@@ -63,5 +70,5 @@ class Screening:
         output = int((self.outside[run] & self.needed).argmax())
         setting = ensemble.settings.iloc[ensemble.setting_of_run[run]]
         where = ", ".join(f"{name} = {value:.6g}" for name, value in setting.items())
-        cause = describe_outside(self.study, ensemble.grid, output, ensemble.values[run, output])
+        cause = describe_outside(self.study, ensemble.grid, output, self.judged[run, output])
         return f"in the run at {where}, the outputs {cause}"

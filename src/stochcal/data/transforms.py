@@ -26,6 +26,12 @@ class Transform:
     """Where the domain ends."""
     widest: float = np.inf
     """The most that a predicted error's transformed sd can be, since `back` may magnify it."""
+    power: float = 1
+    """Box and Cox's: the slope goes as the height above the domain's end to this power, less 1."""
+
+    def slope(self, x: Floats) -> Floats:
+        """Of `forward`, for x inside the domain."""
+        return (self.power or 1) * (x - self.lowest) ** (self.power - 1)
 
     def predicted_sd(self, value: Floats, sd: Floats) -> Floats:
         """The same as `sd`, for a value that may be at or past the end of the domain."""
@@ -76,9 +82,9 @@ def _lognormal(mean: Floats, variance: Floats, shift: float) -> tuple[Floats, Fl
 
 TRANSFORMS = {
     "none": Transform(lambda x: x, lambda x: x, lambda m, v: (m, v), lambda x, sd: sd),
-    "log": Transform(np.log, np.exp, partial(_lognormal, shift=0), lambda x, sd: sd / x, 0, 1),
+    "log": Transform(np.log, np.exp, partial(_lognormal, shift=0), lambda x, sd: sd / x, 0, 1, 0),
     "log1p": Transform(
-        np.log1p, np.expm1, partial(_lognormal, shift=1), lambda x, sd: sd / (1 + x), -1, 1
+        np.log1p, np.expm1, partial(_lognormal, shift=1), lambda x, sd: sd / (1 + x), -1, 1, 0
     ),
     "sqrt": Transform(
         np.sqrt,
@@ -87,11 +93,12 @@ TRANSFORMS = {
         # The slope at zero is infinite, so it is taken no nearer to zero than the error allows.
         lambda x, sd: sd / (2 * np.sqrt(np.maximum(x, sd / 4))),
         0,
+        power=0.5,
     ),
 }
 
 
-def _transformed_states(study: Study, states: pd.Series) -> Iterator[tuple[Transform, Flags]]:
+def transformed_states(study: Study, states: pd.Series) -> Iterator[tuple[Transform, Flags]]:
     for state in states.unique():
         if (name := study.transform_of(state)) != "none":
             yield TRANSFORMS[name], (states == state).to_numpy()
@@ -101,7 +108,7 @@ def transform_values(
     study: Study, states: pd.Series, values: Floats, knots: Floats | None = None
 ) -> Floats:
     """Transform each state's values, which run along the last axis, by `Transform.continued`."""
-    changed = list(_transformed_states(study, states))
+    changed = list(transformed_states(study, states))
     values = values.copy() if changed else values
     for transform, own in changed:
         values[..., own] = transform.continued(values[..., own], 0 if knots is None else knots[own])
@@ -110,7 +117,7 @@ def transform_values(
 
 def outside_domain(study: Study, states: pd.Series, values: Floats) -> Flags:
     outside = np.zeros(values.shape, dtype=bool)
-    for transform, own in _transformed_states(study, states):
+    for transform, own in transformed_states(study, states):
         outside[..., own] = transform.excludes(values[..., own])
     return outside
 
@@ -118,7 +125,7 @@ def outside_domain(study: Study, states: pd.Series, values: Floats) -> Flags:
 def heights(study: Study, states: pd.Series, values: Floats) -> Floats:
     """Above the end of the domain; NaN for a state that has no transform."""
     height = np.full(values.shape, np.nan)
-    for transform, own in _transformed_states(study, states):
+    for transform, own in transformed_states(study, states):
         height[..., own] = values[..., own] - transform.lowest
     return height
 

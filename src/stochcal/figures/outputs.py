@@ -92,10 +92,10 @@ def predictions(diagnostics: Diagnostics) -> Chart:
             axes.set_ylabel(label(each.title, 24), weight="bold")
     legend(figure)
     delta = "δ, on the transformed scale if there is one" if additive else "zero here, so not drawn"
+    seen = "simulator's mean" if study.observed == "mean" else "realization behind the data"
     caption = (
         f"Simulator: the mean of χ(θ), before any κ. Discrepancy: {delta}. Field: κχ + δ for the "
-        "realization behind the data. Observation: the field plus the error of a new "
-        f"measurement.{note}"
+        f"{seen}. Observation: the field plus the error of a new measurement.{note}"
     )
     return Chart("predictions", "Predictions", caption, figure)
 

@@ -30,10 +30,12 @@ class Slice:
     """Of the points, if they lie along no numeric axis."""
     observed: pd.DataFrame
     """`x`, `value` and `sd`, in the user's units."""
+    is_projected: bool = False
+    """Whether the points differ in other coordinates too, as scattered sites do."""
 
     @property
     def joined(self) -> bool:
-        return self.names is None
+        return self.names is None and not self.is_projected
 
     def frame(self, axes: Axes, title: str | None = None) -> None:
         room = int(axes.get_position().width * 110)
@@ -61,8 +63,9 @@ def slices(diagnostics: Diagnostics, most: int) -> tuple[list[Slice], str]:
     grid = diagnostics.outcome.ensemble.grid.reset_index(drop=True)
     located = grids.locate(grid, diagnostics.outcome.problem.observations)
     seen = np.bincount(located.nearest, minlength=len(grid))
+    scattered = diagnostics.outcome.ensemble.is_scattered
     by_state = [
-        sorted(_cut(own), key=lambda cut: -seen[cut[0]].sum())
+        sorted(_cut(own, scattered), key=lambda cut: -seen[cut[0]].sum())
         for _, own in grid.groupby("state", sort=False)
     ]
     turns = [cut for cut in chain.from_iterable(zip_longest(*by_state)) if cut]
@@ -70,12 +73,14 @@ def slices(diagnostics: Diagnostics, most: int) -> tuple[list[Slice], str]:
     in_order = sorted(chosen, key=lambda cut: (not seen[cut[0]].any(), cut[0][0]))
     made = [_slice(grid, located, *cut) for cut in in_order]
     note = f" Shown: {most} of {len(turns):,} series, observed first." if len(turns) > most else ""
-    if len(grids.axes(grid)) > 1:
+    if any(each.is_projected for each in made):
+        note += " The sites are scattered, and are drawn against each coordinate in turn."
+    elif len(grids.axes(grid)) > 1:
         note += " An observation between series is drawn on the nearest."
     return made, note
 
 
-def _cut(own: pd.DataFrame) -> list[tuple[Integers, list[str], str | None]]:
+def _cut(own: pd.DataFrame, scattered: bool) -> list[tuple[Integers, list[str], str | None]]:
     """One state's series: their rows, the coordinates that each holds fixed, and their axis."""
     along, words = (
         [name for name in names if own[name].nunique() > 1]
@@ -83,6 +88,9 @@ def _cut(own: pd.DataFrame) -> list[tuple[Integers, list[str], str | None]]:
     )
     rows, fixed = own.index.to_numpy(), [*words, *along[:-1]]
     groups = list(own.groupby(fixed).indices.values()) if fixed else [np.arange(len(own))]
+    if scattered and len(along) > 1 and len(own) < 2 * len(groups):
+        groups = list(own.groupby(words).indices.values()) if words else [np.arange(len(own))]
+        return [(rows[group], words, axis) for group in groups for axis in along]
     if not along or len(own) < 2 * len(groups):
         return [(rows, [*words, *along], None)]
     return [(rows[group], fixed, along[-1]) for group in groups]
@@ -102,7 +110,8 @@ def _slice(
     title += [f"{key} = {_word(grid[key].iloc[rows[0]])}" for key in keys]
     x = grid[axis].to_numpy()[rows[kept]]
     observed = points[["value", "sd"]].assign(x=points[axis])
-    return Slice(state, ", ".join(title), rows[kept], x, axis, None, observed)
+    is_projected = bool((grid.iloc[rows].drop(columns=axis).nunique() > 1).any())
+    return Slice(state, ", ".join(title), rows[kept], x, axis, None, observed, is_projected)
 
 
 def _word(cell: object) -> str:

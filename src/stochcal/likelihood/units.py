@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stochcal.core.arrays import Floats
-from stochcal.data.transforms import TRANSFORMS
+from stochcal.data.transforms import TRANSFORMS, transform_values
 from stochcal.likelihood.layout import Layout
 from stochcal.study.model import Study
 
@@ -26,6 +26,25 @@ class Units:
                 mean[rows], variance[rows], self.knots[rows]
             )
         return mean, variance
+
+    def linearised_moments(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """The same for runs that were carried along the transform's tangent at their mean."""
+        mean, variance = mean.copy(), variance.copy()
+        for name, geometry in self.layout.states.items():
+            rows, transform = geometry.rows, TRANSFORMS[self.study.transform_of(name)]
+            if transform.power < 1:
+                mean[rows] = transform.continued_back(mean[rows], self.knots[rows])
+                touching = np.maximum(mean[rows], transform.lowest + self.knots[rows])
+                with np.errstate(divide="ignore"):
+                    variance[rows] /= transform.slope(touching) ** 2
+        return mean, variance
+
+    def transformed_mean(self, mean: Floats, variance: Floats) -> Floats:
+        """The transform of the mean, in the user's units, of a normal variable."""
+        states = self.layout.points["state"]
+        with np.errstate(over="ignore", invalid="ignore"):
+            own = self.moments(mean, variance)[0]
+            return transform_values(self.study, states, own.T, self.knots[:, 0]).T
 
     def split_at_domain(self, realization: Floats) -> tuple[Floats, Floats]:
         """χ on the transformed scale; and χ in the user's units outside the domain, else NaN.

@@ -48,7 +48,7 @@ STAGES = {
     "gather": Stage(
         "pipeline.stages:gather",
         writes=("ensemble.nc", "waves.nc"),
-        ignores=_METHOD | {"discrepancy", "error", "transform", "method"},
+        ignores=_METHOD | {"discrepancy", "error", "transform", "method", "observed"},
     ),
     "next": Stage("inference.next_wave:next_wave", ("gather",), ("next.csv",), _METHOD),
     "basis": Stage("surrogates.emulator.basis:basis", ("gather",), ("basis.nc",), _METHOD),

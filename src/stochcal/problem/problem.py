@@ -14,6 +14,7 @@ from stochcal.core.limits import FEWEST_SETTINGS
 from stochcal.data.ensemble import Ensemble
 from stochcal.data.grid import locate
 from stochcal.data.holdout import is_held_out
+from stochcal.data.linearisation import is_linearised, linearised_values
 from stochcal.data.screening import Screening
 from stochcal.data.tables import read_ensemble, read_observations
 from stochcal.data.transforms import transform_observations, transform_values
@@ -153,9 +154,11 @@ class Problem:
                 f"only {len(ensemble.settings)} settings have {kind}, and an emulator "
                 f"needs {FEWEST_SETTINGS}{cause}"
             )
-        values = transform_values(
-            self.study, ensemble.grid["state"], ensemble.values, screening.knots
-        )
+        if is_linearised(self.study, screening.ensemble):
+            values = linearised_values(self.study, ensemble, screening.knots)
+        else:
+            states = ensemble.grid["state"]
+            values = transform_values(self.study, states, ensemble.values, screening.knots)
         if values is not ensemble.values:
             ensemble = replace(ensemble, values=values)
         if ensemble.values.max() > _VAST or ensemble.values.min() < -_VAST:

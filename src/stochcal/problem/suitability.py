@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stochcal.core.arrays import Integers
+from stochcal.core.errors import StudyError
 from stochcal.core.limits import outputs_within_limits, within_koh_limits, within_limit
 from stochcal.data.alignment import OUTPUT, grid_of
 from stochcal.data.ensemble import Ensemble

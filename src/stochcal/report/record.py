@@ -30,7 +30,7 @@ def describe_prior(prior: Prior | float) -> str:
 
 def model_tables(outcome: Outcome, model: ObservationModel) -> list[PageTable]:
     study = outcome.problem.study
-    keys = ("simulator", "observations", "method", "constraint", "predict")
+    keys = ("simulator", "observations", "method", "observed", "constraint", "predict")
     settings = [[key, _setting(getattr(study, key))] for key in keys if getattr(study, key)]
     if (method := outcome.problem.method_for(outcome.ensemble)) != study.method:
         settings[keys.index("method")][1] = f"{method}, since the runs share no grid"
@@ -107,7 +107,9 @@ def provenance(outcome: Outcome, timings: dict[str, float]) -> list[PageTable]:
         "Runs per setting": str(most) if fewest == most else f"{fewest} to {most}",
         "Finished runs": f"{len(ensemble.values):,}",
         "Failed runs": f"{len(ensemble.failures):,}",
-        "Sites of runs and data" if ensemble.is_scattered else "Outputs per run": f"{len(ensemble.grid):,}",
+        "Sites of runs and data"
+        if ensemble.is_scattered
+        else "Outputs per run": f"{len(ensemble.grid):,}",
         "Observations": f"{len(outcome.problem.observations):,}",
         "Chains × draws": "{:,} × {:,}".format(*outcome.draws.values.shape),
         "ESS required": f"{study.sampler.ess:,}",

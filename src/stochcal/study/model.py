@@ -83,9 +83,11 @@ class Validation(Section):
     """Simulation-based calibration."""
 
     truths: int = Field(default=100, ge=5, le=10_000)
-    """Synthetic data sets to calibrate. Each costs one simulator run."""
+    """Synthetic data sets to calibrate. Each costs one simulator run, or `replicates`."""
     waves: bool = False
     """Run the study's later waves afresh for each truth, in place of one shared ensemble."""
+    replicates: int = Field(default=100, ge=1, le=10_000)
+    """With `observed: mean`, the runs of a noisy simulator that are averaged for each truth."""
 
 
 class Study(Section):

@@ -35,6 +35,8 @@ from stochcal.surrogates.weighting import fit_weighting
 
 # The χ² that the simulator's noise may add before fresh realizations are hardly ever accepted.
 _MOST_NOISE = 2
+# The χ² that it may add for one run to stand for the simulator's mean.
+_SLIGHT_NOISE = 0.1
 _TRIAL_RUNS = 8
 # Runs that take longer than this many seconds go to worker processes.
 _SLOW_RUN = 2e-3
@@ -146,6 +148,11 @@ def prepare_direct(problem: Problem, ensemble: Ensemble) -> Direct:
             values = transform_values(study, ensemble.grid["state"], values, domain.knots)
             changes = (values - ensemble.means[list(again)]) * weighting.weight
             noise = np.median(np.nansum(changes**2, axis=1)) / 2
+    if study.observed == "mean" and noise > _SLIGHT_NOISE:
+        raise StudyError(
+            f"the simulator's own noise adds about {noise:.2g} to χ², so under `method: direct` a "
+            "run cannot stand for its mean: use `method: emulator`, or give its `closed_form`"
+        )
     if noise > _MOST_NOISE:
         raise StudyError(
             f"the simulator's own noise adds about {noise:.0f} to χ², so `method: direct` would "

@@ -12,7 +12,7 @@ from stochcal.core.arrays import Floats
 from stochcal.data.ensemble import Ensemble
 from stochcal.likelihood.gaussian import GaussianLikelihood
 from stochcal.likelihood.layout import Layout
-from stochcal.likelihood.moments import Components, MixtureComponent
+from stochcal.likelihood.moments import Components, MixtureComponent, Moments
 from stochcal.likelihood.observation import ObservationModel
 from stochcal.likelihood.protocol import Likelihood
 from stochcal.likelihood.units import Units
@@ -32,12 +32,17 @@ class GaussianSurrogate(ABC):
     def is_scattered(self) -> bool:
         return False
 
+    @property
+    def is_of_single_runs(self) -> bool:
+        """Whether its noise was found without replicates, which `observed: mean` linearises."""
+        return False
+
     @abstractmethod
     def components(self, layout: Layout, study: Study) -> Components:
         """A function of θ (batch × parameters). A θ that no component serves is impossible."""
 
     def likelihood(self, study: Study, model: ObservationModel, cores: int = 1) -> Likelihood:
-        components, units = partial(self._in_domain, study), partial(self._units, study)
+        components, units = partial(self._observed, study), partial(self._units, study)
         return GaussianLikelihood(model, components, units, min(cores, _MOST_THREADS))
 
     def cross_validate(self, problem: Problem, ensemble: Ensemble) -> CrossValidation | None:
@@ -47,13 +52,15 @@ class GaussianSurrogate(ABC):
         """χ's mean, the emulator's sd and a replicate's sd in the user's units (Gauss-Hermite)."""
         nodes, weights = np.polynomial.hermite_e.hermegauss(9)
         sums, units = np.zeros((4, len(layout.points), len(theta))), self._units(study, layout)
+        is_linearised = study.observed == "mean" and not self.is_of_single_runs
+        in_units = units.linearised_moments if is_linearised else units.moments
         # Squares are taken about a first value, since outputs may be large beside their sd.
         origin = np.full(sums.shape[1:], np.nan)
         for component in self._in_domain(study, layout)(theta):
             moments, rows = component.moments, component.rows
             sd, noise = np.sqrt(moments.emulator_variance(layout)), moments.noise_variance(layout)
             for node, weight in zip(nodes, weights, strict=True):
-                mean, variance = units.moments(moments.mean + node * sd, noise)
+                mean, variance = in_units(moments.mean + node * sd, noise)
                 origin[:, rows] = own = np.where(np.isnan(origin[:, rows]), mean, origin[:, rows])
                 powers = np.array([1 + 0 * mean, mean - own, (mean - own) ** 2, variance])
                 sums[:, :, rows] += weight * np.isfinite(component.log_weight) * powers
@@ -66,6 +73,20 @@ class GaussianSurrogate(ABC):
     def _units(self, study: Study, layout: Layout) -> Units:
         knots = self.domain.knots if self.domain else np.zeros(len(self.grid))
         return Units(study, layout, layout.interpolation @ knots[:, None])
+
+    def _observed(self, study: Study, layout: Layout) -> Components:
+        """The components of what the data measure: a realization, or the mean of them all."""
+        components, units = self._in_domain(study, layout), self._units(study, layout)
+        if study.observed == "realization":
+            return components
+
+        def of_mean(moments: Moments) -> Moments:
+            mean = moments.mean
+            if self.is_of_single_runs:
+                mean = units.transformed_mean(mean, moments.noise_variance(layout))
+            return replace(moments.split()[0], mean=mean, possible_noise=0)
+
+        return lambda theta: (replace(c, moments=of_mean(c.moments)) for c in components(theta))
 
     def _in_domain(self, study: Study, layout: Layout) -> Components:
         """The components, weighted by the chance that a run stays in its transform's domain."""

@@ -48,6 +48,10 @@ class KennedyOHagan(GaussianSurrogate):
     def is_scattered(self) -> bool:
         return self.scattered
 
+    @property
+    def is_of_single_runs(self) -> bool:
+        return not self.noises
+
     def inputs(self, points: pd.DataFrame, theta: Floats) -> Floats:
         """Batch × points × (coordinates, then parameters)."""
         return self._beside(coordinates(self.grid, points), theta)
@@ -113,7 +117,7 @@ class KennedyOHagan(GaussianSurrogate):
                 continue
             count = min(*map(len, groups), _CHECKED_POINTS)
             held = [np.hstack(regression.leave_out(rows))[:count] for rows in groups]
-            error, variance = np.moveaxis(held, -1, 0)
+            error, variance = np.moveaxis(np.array(held), -1, 0)
             actual = points.means[[rows[:count] for rows in groups]]
             outputs.append(points.output[groups[0][:count]])
             columns.append([actual, actual - error, np.sqrt(variance)])

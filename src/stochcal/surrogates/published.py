@@ -15,8 +15,10 @@ from stochcal.core.errors import StudyError
 from stochcal.core.limits import FEWEST_SETTINGS
 from stochcal.core.storage import stored
 from stochcal.data.ensemble import Ensemble
+from stochcal.likelihood.autoregression import autoregression
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Components, MixtureComponent, Moments
+from stochcal.likelihood.terms import Term
 from stochcal.parameters.space import design_scale
 from stochcal.problem import Problem
 from stochcal.study.model import Study
@@ -46,8 +48,16 @@ class Published(GaussianSurrogate):
     most_noise: float = 0
     """For single runs of a noisy simulator: up to this much of each nugget is its noise."""
 
+    @property
+    def is_of_single_runs(self) -> bool:
+        return self.most_noise > 0
+
     def components(self, layout: Layout, study: Study) -> Components:
         bases = [layout.interpolation @ basis for basis in self.bases]
+        deviations = None
+        if study.observed == "mean" and len(bases) > 1:
+            centre = np.mean(bases, axis=0)
+            deviations, bases = bases - centre, [centre]
         offset = (layout.interpolation @ self.offset)[:, None]
 
         def components(theta: Floats) -> Iterator[MixtureComponent]:
@@ -55,12 +65,25 @@ class Published(GaussianSurrogate):
             rows, sd = np.arange(len(theta)), np.sqrt(variance.T)
             noise = np.minimum(self.weights.nuggets, self.most_noise)
             shares = (np.minimum(ratio(noise, variance), 1).T, np.zeros(1)) if noise.any() else None
+            error = {} if deviations is None else _standard_error(layout, deviations, mean)
             for basis in bases:
                 moments = Moments.exact(offset + basis @ mean.T)
-                moments = replace(moments, loadings=basis, sd=sd, noise_shares=shares)
+                moments = replace(
+                    moments, loadings=basis, sd=sd, emulator_error=error, noise_shares=shares
+                )
                 yield MixtureComponent(rows, moments, -np.log(len(bases)))
 
         return components
+
+
+def _standard_error(layout: Layout, deviations: Floats, weights: Floats) -> dict[str, list[Term]]:
+    """Of the realizations' mean, from their bases' deviations; independent between outputs."""
+    count, shared_at_an_output = len(deviations), np.array([1e-9])
+    sd = np.sqrt(sum((each @ weights.T) ** 2 for each in deviations) / (count * (count - 1)))
+    return {
+        state: [autoregression(sd[geometry.rows], geometry, shared_at_an_output)]
+        for state, geometry in layout.states.items()
+    }
 
 
 def fit_published(problem: Problem, ensemble: Ensemble) -> Published:

@@ -1,6 +1,6 @@
 """What would make a study's answer untrustworthy."""
 
-from stochcal.analyses.checks import coverage, data, emulator, parameters, runs
+from stochcal.analyses.checks import coverage, data, emulator, parameters, runs, scattered
 from stochcal.analyses.checks.diagnostics import Diagnostics
 from stochcal.analyses.checks.finding import LEVELS, Finding
 from stochcal.inference.outcome import Outcome
@@ -11,6 +11,8 @@ _CHECKS = (
     parameters.not_converged,
     coverage.undercoverage,
     data.out_of_reach,
+    scattered.far_sites,
+    scattered.correlated_noise,
     data.poor_fit,
     data.correlated_residuals,
     data.large_error,

@@ -24,6 +24,8 @@ def undercoverage(diagnostics: Diagnostics) -> Finding | None:
     single, scattered = ensemble.replicates.max() == 1, np.isnan(ensemble.values).any()
     if single or scattered or outcome.problem.study.traits.calls_simulator:
         return None
+    if outcome.problem.study.observed == "mean":  # A run has noise that such data have not.
+        return None
     variances, directions = np.linalg.eigh(
         np.atleast_2d(np.cov(space.to_normal(diagnostics.theta).T))
     )

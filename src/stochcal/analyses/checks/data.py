@@ -37,7 +37,9 @@ def unreachable(diagnostics: Diagnostics) -> Flags:
     model, fit = diagnostics.posterior.model, diagnostics.fit
     if np.isnan(ensemble.values).any():  # Scattered runs have no range at any one point.
         return np.zeros(len(model.values), dtype=bool)
-    ends = np.array([ensemble.values.min(axis=0), ensemble.values.max(axis=0)])
+    is_mean = diagnostics.outcome.problem.study.observed == "mean"
+    values = ensemble.means if is_mean else ensemble.values
+    ends = np.array([values.min(axis=0), values.max(axis=0)])
     ends = transform_values(diagnostics.outcome.problem.study, ensemble.grid["state"], ends)
     ends = model.layout.interpolation @ ends.T
     slack = extreme(len(model.values)) * np.sqrt(fit.error_variance + fit.noise_variance)

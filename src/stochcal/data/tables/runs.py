@@ -57,7 +57,8 @@ def read_ensemble(
         runs, row_of_run = runs.iloc[first], row_of_run[first]
         has_gaps |= len(keys) * len(first) > values.size
         grid, values = _placed(keys, joined)
-    if scattered := bool(scattered or has_gaps):
+    scattered = bool(scattered or has_gaps)
+    if scattered:
         grid, values = _placed(pd.concat([grid, _observed(reader, grid)]), values)
     order = _run_order(runs, settings.iloc[row_of_run], values)
     used = ~np.isnan(values).all(axis=0) | scattered

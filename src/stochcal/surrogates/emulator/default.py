@@ -20,6 +20,7 @@ from stochcal.study.model import Study
 from stochcal.surrogates.algebra import ratio
 from stochcal.surrogates.domain import Domain
 from stochcal.surrogates.emulator.basis import Basis
+from stochcal.surrogates.emulator.basis_error import BasisError, leverage
 from stochcal.surrogates.emulator.failures import FailureRegion
 from stochcal.surrogates.emulator.noise import Noise
 from stochcal.surrogates.gaussian import GaussianSurrogate
@@ -50,9 +51,8 @@ class Expert:
         noise = (nuggets - self.in_truncation) * np.minimum(ratio(self.most_noise, nuggets), 1)
         share = self.most_noise / max(basis.lost, self.most_noise)
         # The basis was fitted to the same noise, so a setting's leverage is an error in the mean.
-        leverage = ratio(scores**2, (basis.scores**2).sum(axis=0)).sum(axis=1)
-        leverage += 1 / len(basis.scores)
-        return np.minimum(ratio(noise, variances - self.in_truncation), 1).T, share / (1 + leverage)
+        of_truncation = share / (1 + leverage(basis, scores))
+        return np.minimum(ratio(noise, variances - self.in_truncation), 1).T, of_truncation
 
     def variance(self, inputs: Floats) -> Floats:
         scores, variances = self.weights.predict(inputs)
@@ -69,7 +69,10 @@ class Expert:
         return within
 
 
-@stored("emulator", "grid settings logged global local reach noise failures variance_limit domain")
+@stored(
+    "emulator",
+    "grid settings logged global local reach noise failures variance_limit domain replicates",
+)
 class Emulator(GaussianSurrogate):
     grid: pd.DataFrame
     settings: pd.DataFrame
@@ -83,9 +86,16 @@ class Emulator(GaussianSurrogate):
     variance_limit: float
     """The posterior is discounted where the emulator variance, in units of χ², exceeds this."""
     domain: Domain | None = None
+    replicates: float = 1
+    """The harmonic mean of the settings' counts."""
+
+    @property
+    def is_of_single_runs(self) -> bool:
+        return any(e.most_noise for e in (self.global_expert, self.local_expert) if e)
 
     def components(self, layout: Layout, study: Study) -> Components:
-        experts = [_Placed(self, e, layout) for e in (self.global_expert, self.local_expert) if e]
+        placed = _PlacedMean if study.observed == "mean" and self.noise else _Placed
+        experts = [placed(self, e, layout) for e in (self.global_expert, self.local_expert) if e]
 
         def components(theta: Floats) -> Iterator[MixtureComponent]:
             inputs = design_scale(theta, self.logged)
@@ -179,8 +189,10 @@ class _Placed:
         self.truncation_sd = basis.truncation_sd[self.outputs, None]
 
     def moments(self, inputs: Floats) -> Moments:
+        return self._given_weights(inputs, *self.expert.weights.predict(inputs))
+
+    def _given_weights(self, inputs: Floats, scores: Floats, variances: Floats) -> Moments:
         basis, outputs = self.expert.basis, self.outputs
-        scores, variances = self.expert.weights.predict(inputs)
         stretch = basis.stretch_at(scores)
         mean = self.columns @ (np.vstack([scores.T, np.ones(len(scores))]) * stretch)
         mean += self.origin
@@ -211,3 +223,29 @@ class _Placed:
                 if upper[:, 0].any() or lower[:, 0].any():
                     terms[state] = autoregression_between(upper, lower, geometry, lag_one)
         return terms
+
+
+class _PlacedMean(_Placed):
+    """The same, with the error that the noise leaves in the basis added to the emulator's."""
+
+    def __init__(self, emulator: Emulator, expert: Expert, layout: Layout) -> None:
+        super().__init__(emulator, expert, layout)
+        assert emulator.noise
+        inputs = emulator.inputs[expert.basis.kept]
+        self.error = BasisError.of(expert.basis, emulator.noise, inputs, emulator.replicates)
+        self.loadings = np.hstack([self.vectors, layout.interpolation @ self.error.factors])
+
+    def _given_weights(self, inputs: Floats, scores: Floats, variances: Floats) -> Moments:
+        assert self.noise
+        basis, error, outputs = self.expert.basis, self.error, self.outputs
+        factor_sizes, rest_sizes, lag_ones = self.noise.correlation.at(inputs)
+        size, stretch = np.sqrt(leverage(basis, scores)), basis.stretch_at(scores)
+        # The weights' variance holds the part along the basis, which must count once.
+        along = (rest_sizes * size).T ** 2 @ error.along
+        moments = super()._given_weights(inputs, scores, variances - along)
+        rest = error.rest[outputs, None] * (rest_sizes * size * stretch)[self.noise.state[outputs]]
+        terms = self._terms(rest, lag_ones)
+        for state, own in moments.emulator_error.items():
+            terms[state] = [*own, *terms.get(state, [])]
+        sd = np.vstack([moments.sd, factor_sizes * size * stretch])
+        return replace(moments, loadings=self.loadings, sd=sd, emulator_error=terms)

@@ -28,7 +28,9 @@ def noiseless_emulator(
     problem: Problem, ensemble: Ensemble, bases: Bases | None = None
 ) -> Emulator:
     """Higdon's treatment, which takes the replicate mean for the simulator."""
-    return replace(default_emulator(problem, ensemble, bases), noise=None)
+    emulator = default_emulator(problem, ensemble, bases)
+    # For an observed mean the noise is out of the likelihood already, and only sizes the error.
+    return emulator if problem.study.observed == "mean" else replace(emulator, noise=None)
 
 
 def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases | None = None) -> Emulator:
@@ -75,6 +77,7 @@ def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases | None =
         failures,
         limit,
         fit_domain(screening, logged, (local or chosen[False]).most_noise > 0),
+        float(1 / np.mean(1 / ensemble.replicates)),
     )
 
 

@@ -36,7 +36,7 @@ class NoiseVariance:
 def fit_heteroscedastic(
     inputs: Floats, means: Floats, squares: Floats, counts: Integers
 ) -> tuple[Regression, NoiseVariance]:
-    """The processes of the mean and the noise. `squares` sum the squared deviations from `means`."""
+    """The mean's process and the noise's. `squares` sum the squared deviations from `means`."""
     if not squares.any():
         return fit_regression(inputs, means[:, None]), NoiseVariance()
 
