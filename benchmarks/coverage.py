@@ -29,6 +29,8 @@ TRUTHS = 200
 def keys_of(name: str) -> dict:
     if name == "river":
         return paper_keys("river") | {"discrepancy": "none"}
+    if name == "mean":
+        return problems.noisy().study(observed="mean")
     if name == "discrepancy":
         case = replace(problems.noisy(), noise_sd=None)
         return case.study(
@@ -69,7 +71,7 @@ def measure(name: str) -> pd.DataFrame:
         cases = synthetic_problems(problem, shared_ensemble(problem).grid)
         table = pd.concat(on_all_cores(lambda case: ranks(case, make_ensemble(case)), cases))
         return coverage(table)[["90% intervals"]].set_axis(["emulator"], axis=1)
-    problem = study(keys_of(name), validation={"truths": TRUTHS})
+    problem = study(keys_of(name), validation={"truths": TRUTHS, "replicates": 1000})
     ensemble = shared_ensemble(problem)
     cases = synthetic_problems(problem, ensemble.grid)
     found = {
@@ -87,6 +89,6 @@ def measure(name: str) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["benchmark", "river", "noisy", "discrepancy", "waves"]:
+    for name in sys.argv[1:] or ["benchmark", "river", "noisy", "mean", "discrepancy", "waves"]:
         table = measure(name)
         publish(pd.concat([table, table.mean().to_frame("(mean)").T]), f"coverage_{name}")

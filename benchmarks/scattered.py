@@ -39,7 +39,7 @@ def mean(x, y, kx, ky):
 
 
 def noise_sd(x, y, kx, ky):
-    """From 0.06 to 0.6, and so tenfold, over the middle 95% of space and θ."""
+    """Over space and θ, the middle 95% of its values run from 0.06 to 0.6."""
     return 0.19 * 10 ** (0.38 * np.cos(np.pi * x) * (1 - y / 2) + 0.55 * (kx - 0.5))
 
 

@@ -12,6 +12,7 @@ from studies import Tiny
 import stochcal
 from stochcal.core import storage
 from stochcal.core.errors import StudyError
+from stochcal.data.matrices import with_tables
 from stochcal.inference.calibrate import calibrate
 from stochcal.inference.campaign import Campaign
 from stochcal.inference.joint import processes_of
@@ -92,6 +93,13 @@ def test_the_sites_may_stand_in_either_table():
     first, second = (problem_of(sites_in=name).given_ensemble for name in ("design", "outputs"))
     pd.testing.assert_frame_equal(first.grid, second.grid)
     np.testing.assert_array_equal(first.values, second.values)
+
+
+def test_an_array_of_replicates_is_the_same_ensemble():
+    runs = table()
+    arrays = (runs.iloc[::8, :4], runs["value"].to_numpy().reshape(150, 8, 1))
+    given = Problem(build_study(with_tables(keys_of(simulator=arrays), None, None)))
+    np.testing.assert_array_equal(given.given_ensemble.values, problem_of().given_ensemble.values)
 
 
 def test_any_site_is_predicted_with_its_own_noise(tmp_path):

@@ -73,6 +73,9 @@ def _ensemble(tables: dict[str, Any], names: list[str], grid: Any) -> dict[str, 
         row, replicate = np.indices(values.shape[:2]).reshape(2, -1)
         rows = pd.DataFrame({"run": runs.to_numpy()[row], "replicate": replicate})
         flat = values.reshape(len(rows), -1)
+        if grid is None and values.shape[2] == 1:
+            # One value needs no coordinate, and the design may have an `x` of its own.
+            grid = pd.DataFrame(index=[0])
         outputs = {"frame": Matrix(rows, _grid(grid, values.shape[2]), flat)}
     return tables | {"design": design, "outputs": outputs}
 

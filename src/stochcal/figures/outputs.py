@@ -15,15 +15,14 @@ from stochcal.figures.slices import Slice, slices
 from stochcal.figures.style import BLUE, GREY, RED, SKY, band, label, legend, name_ticks, panels
 from stochcal.inference.predict import QUANTITIES
 
-_MOST_RUNS = 100
+_MOST_RUNS, _MOST_SCATTERED_RUNS = 100, 500
 
 
 def ensemble(diagnostics: Diagnostics) -> Chart:
     runs, (chosen, note) = diagnostics.outcome.ensemble, slices(diagnostics, 12)
     first = np.unique(runs.setting_of_run, return_index=True)[1]
-    kept = evenly_spaced(
-        len(first), _MOST_RUNS if max(len(each.x) for each in chosen) < 500 else 40
-    )
+    most = _MOST_RUNS if max(len(each.x) for each in chosen) < 500 else 40
+    kept = evenly_spaced(len(first), _MOST_SCATTERED_RUNS if runs.is_scattered else most)
     columns = 1 if len(chosen) == 1 else 2 if len(chosen) in (2, 4) else 3
     figure, every = panels(len(chosen), columns, 3 if columns == 1 else 1.9)
     for axes, each in zip(every, chosen, strict=True):

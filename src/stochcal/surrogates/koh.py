@@ -95,7 +95,8 @@ class KennedyOHagan(GaussianSurrogate):
         shared = partial(Dense, covariance=partial(_coincide, site), diagonal=np.ones(1))
 
         def between_points(batch: slice, given: Integers) -> Floats:
-            return covariances(batch, site[given])[:, site]
+            used, columns = np.unique(site[given], return_inverse=True)
+            return covariances(batch, used).take(columns, axis=2).take(site, axis=1)
 
         error = Dense(np.ones(1), between_points, variance.T[site])
         nugget = shared(np.sqrt(regression.nuggets))

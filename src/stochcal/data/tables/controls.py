@@ -1,6 +1,7 @@
 """Controllable inputs: columns of an ensemble's design that the observations have too."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -90,8 +91,22 @@ def fold(
             f"{describe(levels, lacking)}; run each setting equally often at each value, or "
             f"give it a prior if it is a parameter; {ANY_DESIGN}"
         )
+    if filled < 1 and scattered is None:
+        _refuse_confounded(settings, controls, source)
     outputs_within_limits(len(levels) * len(grid), len(first), source)
     cube = np.full((len(first), len(levels), len(grid)), np.nan)
     cube[joined, level] = values
     keys = levels.merge(grid, how="cross")[[*grid.columns, *levels.columns]]
     return first, keys, cube.reshape(len(first), -1)
+
+
+def _refuse_confounded(settings: pd.DataFrame, controls: pd.DataFrame, source: str) -> None:
+    """A column that rises or falls with a parameter is more likely derived from it than a site."""
+    for (control, places), (name, values) in product(controls.items(), settings.items()):
+        ranks = places.rank().to_numpy()
+        if any(np.array_equal(ranks, (sign * values).rank()) for sign in (1, -1)):
+            raise StudyError(
+                f"{source}: {control!r} is in the observations too, so it is a controllable input, "
+                f"but it moves in step with {name!r}, so the runs cannot tell their effects apart; "
+                "vary them separately, or leave one out with `ignore`"
+            )
