@@ -8,9 +8,10 @@ realization, but not once that noise has left the likelihood.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solve_banded
 
 from stochcal.core.arrays import Floats
-from stochcal.surrogates.algebra import ratio
+from stochcal.surrogates.algebra import Outputs, ratio
 from stochcal.surrogates.emulator.basis import Basis
 from stochcal.surrogates.emulator.noise import Noise
 
@@ -23,19 +24,32 @@ class BasisError:
     """Outputs × factors, less their part along the basis, which the weights' variance holds."""
     rest: Floats
     """Per output: the sd of the rest."""
+    lag_one: Floats
+    """Per state: the rest's correlation along a series."""
     along: Floats
-    """States × components: the variance that the rest gives each weight."""
+    """The variance that the rest gives each weight."""
 
     @classmethod
-    def of(cls, basis: Basis, noise: Noise, inputs: Floats, replicates: float) -> "BasisError":
+    def of(
+        cls, basis: Basis, noise: Noise, outputs: Outputs, inputs: Floats, replicates: float
+    ) -> "BasisError":
         """`inputs` are those of the basis's settings, with so many `replicates` each."""
-        typical = inputs[:: -(-len(inputs) // _TYPICAL_SETTINGS)]
-        sd = np.median(noise.sd(typical, slice(None)), axis=1) / np.sqrt(replicates)
+        some, correlation = inputs[:: -(-len(inputs) // _TYPICAL_SETTINGS)], noise.correlation
+        sd, factor_sizes, rest_sizes, lag_one = (
+            np.median(each, axis=1) for each in (noise.sd(some, slice(None)), *correlation.at(some))
+        )
+        sd /= np.sqrt(replicates)
+        factors = correlation.factors * factor_sizes * sd[:, None]
+        rest = correlation.rest * rest_sizes[noise.state] * sd
         dual = basis.vectors * basis.weight[:, None] ** 2
-        factors, rest = noise.correlation.factors * sd[:, None], noise.correlation.rest * sd
-        along = np.zeros((len(noise.ceiling), dual.shape[1]))
-        np.add.at(along, noise.state, (dual * rest[:, None]) ** 2)
-        return cls(factors - basis.vectors @ (dual.T @ factors), rest, along)
+        along = _variance_of_sums(dual * rest[:, None], lag_one[noise.state] * outputs.follows)
+        return cls(factors - basis.vectors @ (dual.T @ factors), rest, lag_one, along)
+
+
+def _variance_of_sums(columns: Floats, links: Floats) -> Floats:
+    """uᵀ R u for each column u, where R is an AR(1)'s, with each row's link to the one before."""
+    bands = np.array([np.ones(len(links)), np.append(-links[1:], 0)])
+    return (columns * (2 * solve_banded((1, 0), bands, columns) - columns)).sum(axis=0)
 
 
 def leverage(basis: Basis, scores: Floats) -> Floats:

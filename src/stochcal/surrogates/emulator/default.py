@@ -17,7 +17,7 @@ from stochcal.likelihood.terms import Term
 from stochcal.parameters.space import design_scale
 from stochcal.problem import Problem
 from stochcal.study.model import Study
-from stochcal.surrogates.algebra import ratio
+from stochcal.surrogates.algebra import Outputs, ratio
 from stochcal.surrogates.domain import Domain
 from stochcal.surrogates.emulator.basis import Basis
 from stochcal.surrogates.emulator.basis_error import BasisError, leverage
@@ -231,21 +231,19 @@ class _PlacedMean(_Placed):
     def __init__(self, emulator: Emulator, expert: Expert, layout: Layout) -> None:
         super().__init__(emulator, expert, layout)
         assert emulator.noise
-        inputs = emulator.inputs[expert.basis.kept]
-        self.error = BasisError.of(expert.basis, emulator.noise, inputs, emulator.replicates)
+        basis, outputs = expert.basis, Outputs.of(emulator.grid)
+        inputs = emulator.inputs[basis.kept]
+        self.error = BasisError.of(basis, emulator.noise, outputs, inputs, emulator.replicates)
         self.loadings = np.hstack([self.vectors, layout.interpolation @ self.error.factors])
 
     def _given_weights(self, inputs: Floats, scores: Floats, variances: Floats) -> Moments:
-        assert self.noise
-        basis, error, outputs = self.expert.basis, self.error, self.outputs
-        factor_sizes, rest_sizes, lag_ones = self.noise.correlation.at(inputs)
-        size, stretch = np.sqrt(leverage(basis, scores)), basis.stretch_at(scores)
+        basis, error = self.expert.basis, self.error
+        share = leverage(basis, scores)
         # The weights' variance holds the part along the basis, which must count once.
-        along = (rest_sizes * size).T ** 2 @ error.along
-        moments = super()._given_weights(inputs, scores, variances - along)
-        rest = error.rest[outputs, None] * (rest_sizes * size * stretch)[self.noise.state[outputs]]
-        terms = self._terms(rest, lag_ones)
+        moments = super()._given_weights(inputs, scores, variances - share[:, None] * error.along)
+        size = np.sqrt(share) * basis.stretch_at(scores)
+        terms = self._terms(error.rest[self.outputs, None] * size, error.lag_one[:, None])
         for state, own in moments.emulator_error.items():
             terms[state] = [*own, *terms.get(state, [])]
-        sd = np.vstack([moments.sd, factor_sizes * size * stretch])
+        sd = np.vstack([moments.sd, np.tile(size, (error.factors.shape[1], 1))])
         return replace(moments, loadings=self.loadings, sd=sd, emulator_error=terms)
