@@ -15,15 +15,14 @@ from stochcal.figures.slices import Slice, slices
 from stochcal.figures.style import BLUE, GREY, RED, SKY, band, label, legend, name_ticks, panels
 from stochcal.inference.predict import QUANTITIES
 
-_MOST_RUNS = 100
+_MOST_RUNS, _MOST_SCATTERED_RUNS = 100, 500
 
 
 def ensemble(diagnostics: Diagnostics) -> Chart:
     runs, (chosen, note) = diagnostics.outcome.ensemble, slices(diagnostics, 12)
     first = np.unique(runs.setting_of_run, return_index=True)[1]
-    kept = evenly_spaced(
-        len(first), _MOST_RUNS if max(len(each.x) for each in chosen) < 500 else 40
-    )
+    most = _MOST_RUNS if max(len(each.x) for each in chosen) < 500 else 40
+    kept = evenly_spaced(len(first), _MOST_SCATTERED_RUNS if runs.is_scattered else most)
     columns = 1 if len(chosen) == 1 else 2 if len(chosen) in (2, 4) else 3
     figure, every = panels(len(chosen), columns, 3 if columns == 1 else 1.9)
     for axes, each in zip(every, chosen, strict=True):
@@ -92,10 +91,10 @@ def predictions(diagnostics: Diagnostics) -> Chart:
             axes.set_ylabel(label(each.title, 24), weight="bold")
     legend(figure)
     delta = "δ, on the transformed scale if there is one" if additive else "zero here, so not drawn"
+    seen = "simulator's mean" if study.observed == "mean" else "realization behind the data"
     caption = (
         f"Simulator: the mean of χ(θ), before any κ. Discrepancy: {delta}. Field: κχ + δ for the "
-        "realization behind the data. Observation: the field plus the error of a new "
-        f"measurement.{note}"
+        f"{seen}. Observation: the field plus the error of a new measurement.{note}"
     )
     return Chart("predictions", "Predictions", caption, figure)
 

@@ -15,10 +15,10 @@ def next_wave(problem: Problem, ensemble: Ensemble) -> pd.DataFrame:
     simulator, budget = problem.study.simulator, problem.study.design
     if not isinstance(simulator, EnsembleSimulator):
         raise StudyError("`next` is for an ensemble; for more runs here, raise `design.settings`")
-    count, made = (
-        budget.wave_size or budget.usual_wave,
-        len(ensemble.values) + len(ensemble.failures),
-    )
+    if ensemble.is_scattered:
+        raise StudyError("`next` needs runs that share one grid; add runs near the posterior")
+    count = budget.wave_size or budget.usual_wave
+    made = len(ensemble.values) + len(ensemble.failures)
     if budget.counts_runs and budget.runs and (count := min(count, budget.runs - made)) < 1:
         raise StudyError(f"the ensemble has {made:,} runs already: raise `design.runs`")
     failed = pd.DataFrame([failure.parameters for failure in ensemble.failures])

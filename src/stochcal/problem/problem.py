@@ -14,6 +14,7 @@ from stochcal.core.limits import FEWEST_SETTINGS
 from stochcal.data.ensemble import Ensemble
 from stochcal.data.grid import locate
 from stochcal.data.holdout import is_held_out
+from stochcal.data.linearisation import is_linearised, linearised_values
 from stochcal.data.screening import Screening
 from stochcal.data.tables import read_ensemble, read_observations
 from stochcal.data.transforms import transform_observations, transform_values
@@ -84,7 +85,7 @@ class Problem:
             self.observations,
             study.coordinates,
             names,
-            study.traits.is_scattered,
+            study.traits.reads_scattered,
         )
 
     @cached_property
@@ -124,6 +125,15 @@ class Problem:
             )
         return model
 
+    def method_for(self, ensemble: Ensemble) -> str:
+        """The study's method, or the one that takes its place for scattered runs."""
+        study = self.study
+        if study.traits.is_scattered or not ensemble.is_scattered:
+            return study.method
+        if not study.traits.if_scattered:
+            raise StudyError(f"`method: {study.method}` needs runs that share one grid")
+        return study.traits.if_scattered
+
     def screen(self, ensemble: Ensemble) -> Screening:
         """The ensemble against the transforms' domains, with its parameters in order."""
         if list(ensemble.settings.columns) != self.space.names:
@@ -144,9 +154,11 @@ class Problem:
                 f"only {len(ensemble.settings)} settings have {kind}, and an emulator "
                 f"needs {FEWEST_SETTINGS}{cause}"
             )
-        values = transform_values(
-            self.study, ensemble.grid["state"], ensemble.values, screening.knots
-        )
+        if is_linearised(self.study, screening.ensemble):
+            values = linearised_values(self.study, ensemble, screening.knots)
+        else:
+            states = ensemble.grid["state"]
+            values = transform_values(self.study, states, ensemble.values, screening.knots)
         if values is not ensemble.values:
             ensemble = replace(ensemble, values=values)
         if ensemble.values.max() > _VAST or ensemble.values.min() < -_VAST:

@@ -1,6 +1,6 @@
 """What would make a study's answer untrustworthy."""
 
-from stochcal.analyses.checks import coverage, data, emulator, parameters, runs
+from stochcal.analyses.checks import coverage, data, emulator, parameters, runs, scattered
 from stochcal.analyses.checks.diagnostics import Diagnostics
 from stochcal.analyses.checks.finding import LEVELS, Finding
 from stochcal.inference.outcome import Outcome
@@ -12,6 +12,8 @@ _CHECKS = (
     coverage.undercoverage,
     coverage.widened,
     data.out_of_reach,
+    scattered.far_sites,
+    scattered.correlated_noise,
     data.poor_fit,
     data.correlated_residuals,
     data.large_error,

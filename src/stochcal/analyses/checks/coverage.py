@@ -48,6 +48,8 @@ def undercoverage(diagnostics: Diagnostics) -> Finding | None:
         or outcome.problem.study.traits.calls_simulator
     ):
         return None
+    if outcome.problem.study.observed == "mean":  # A run has noise that such data have not.
+        return None
     variances, directions = np.linalg.eigh(
         np.atleast_2d(np.cov(space.to_normal(diagnostics.theta).T))
     )

@@ -1,6 +1,7 @@
 """Controllable inputs: columns of an ensemble's design that the observations have too."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from stochcal.data.tables.names import find_column, listed
 from stochcal.data.tables.netcdf import is_array, read_array
 from stochcal.data.tables.outputs import OutputReader
 from stochcal.data.tables.read import read_rows
+from stochcal.data.tables.scattered import ANY_DESIGN, allows_gaps
 from stochcal.data.tables.zones import as_written, in_utc
 from stochcal.study.tables import Table
 
@@ -65,7 +67,7 @@ def fold(
     controls: pd.DataFrame,
     grid: pd.DataFrame,
     values: Floats,
-    scattered: bool,
+    scattered: bool | None,
     source: str,
 ) -> tuple[Integers, pd.DataFrame, Floats]:
     """Join one setting's runs across the controls, which become coordinates.
@@ -79,17 +81,32 @@ def fold(
     _, first, joined = np.unique(
         setting * len(level) + replicate, return_index=True, return_inverse=True
     )
-    if not scattered and len(level) != len(first) * len(levels):
+    filled = len(level) / (len(first) * len(levels))
+    if filled < 1 and not allows_gaps(scattered, filled):
         short = np.bincount(joined).argmin()
         lacking = np.setdiff1d(np.arange(len(levels)), level[joined == short])[0]
         raise StudyError(
             f"{source}: {listed(controls)} is in the observations too, so it is a controllable "
             f"input, but {describe(settings, first[short])} lacks a run at "
-            f"{describe(levels, lacking)}; run each setting equally often at each value, or set "
-            "`method: koh`, or give it a prior if it is a parameter"
+            f"{describe(levels, lacking)}; run each setting equally often at each value, or "
+            f"give it a prior if it is a parameter; {ANY_DESIGN}"
         )
+    if filled < 1 and scattered is None:
+        _refuse_confounded(settings, controls, source)
     outputs_within_limits(len(levels) * len(grid), len(first), source)
     cube = np.full((len(first), len(levels), len(grid)), np.nan)
     cube[joined, level] = values
     keys = levels.merge(grid, how="cross")[[*grid.columns, *levels.columns]]
     return first, keys, cube.reshape(len(first), -1)
+
+
+def _refuse_confounded(settings: pd.DataFrame, controls: pd.DataFrame, source: str) -> None:
+    """A column that rises or falls with a parameter is more likely derived from it than a site."""
+    for (control, places), (name, values) in product(controls.items(), settings.items()):
+        ranks = places.rank().to_numpy()
+        if any(np.array_equal(ranks, (sign * values).rank()) for sign in (1, -1)):
+            raise StudyError(
+                f"{source}: {control!r} is in the observations too, so it is a controllable input, "
+                f"but it moves in step with {name!r}, so the runs cannot tell their effects apart; "
+                "vary them separately, or leave one out with `ignore`"
+            )

@@ -53,7 +53,8 @@ class Contest:
     @classmethod
     def of(cls, problem: Problem, ensemble: Ensemble, emulator: Emulator) -> "Contest | None":
         """None where there is no noise to model, or too few runs to test on."""
-        if not emulator.is_noisy or problem.study.hyperparameters == "joint":
+        study = problem.study
+        if not emulator.is_noisy or study.hyperparameters == "joint" or study.observed == "mean":
             return None
         ensemble = problem.prepare(ensemble)
         enough = len(ensemble.values) >= _FEWEST_RUNS and len(ensemble.settings) >= _FEWEST_SETTINGS

@@ -50,6 +50,10 @@ class Pool:
         return self.emulator.settings
 
     @property
+    def is_scattered(self) -> bool:
+        return False
+
+    @property
     def is_emulator(self) -> bool:
         return not self.families and self.weights[0] == 1
 
