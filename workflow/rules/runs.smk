@@ -31,6 +31,7 @@ rule design_wave:
         path("logs/design.{wave}.log"),
     conda:
         ENVIRONMENT
+    threads: requests.threads("design")
     resources:
         mem_mb=requests.memory("design"),
         runtime=60,

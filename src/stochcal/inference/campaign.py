@@ -50,7 +50,8 @@ class Campaign:
             runs = self._gather(index) if index else None
             tried = self.ledger.settings() if len(self.ledger) else None
             with one_thread():
-                self.ledger.append(design(self.problem, stop - len(self.ledger), tried, runs))
+                count, cores = stop - len(self.ledger), self.simulation.cores
+                self.ledger.append(design(self.problem, count, tried, runs, cores))
         return self.ledger.wave(start, stop)
 
     def first_runs(self, outputs: int = 1) -> list[Run]:

@@ -24,7 +24,9 @@ _CANDIDATES = 500
 _IN_A_POOL = 1.25
 
 
-def design(problem: Problem, count: int, tried: pd.DataFrame | None, runs: Ensemble | None) -> Wave:
+def design(
+    problem: Problem, count: int, tried: pd.DataFrame | None, runs: Ensemble | None, cores: int = 1
+) -> Wave:
     """`count` rows to follow those `tried`: aimed by `runs`, or space-filling without.
 
     Where the budget counts runs, a repeated row is a replicate.
@@ -37,14 +39,14 @@ def design(problem: Problem, count: int, tried: pd.DataFrame | None, runs: Ensem
     # If no run at all is possible, the bases say why, before more are paid for.
     if runs is None or 0 < len(problem.screen(runs).possible.settings) < FEWEST_SETTINGS:
         return Wave(space.table(_fill_space(space, count, earlier, rng)))
-    surrogate = rough_surrogate(problem, runs)
+    surrogate = rough_surrogate(problem, runs, cores)
     settings = (
         -(-count // _runs_per_setting(surrogate, count))
         if problem.study.design.counts_runs
         else count
     )
     if isinstance(surrogate, Pool):
-        chosen, posterior = _tempered(problem, surrogate, int(settings), rng)
+        chosen, posterior = _tempered(Posterior(problem, surrogate, cores), int(settings), rng)
     else:
         chosen, posterior = _informative(problem, surrogate, int(settings), earlier, rng)
     return Wave(space.table(np.resize(chosen, (count, len(space.names)))), space.table(posterior))
@@ -57,11 +59,9 @@ def _runs_per_setting(surrogate: Emulator | Pool, count: int) -> float:
     return int(np.clip(count // 10, 2, STOCHASTIC_REPLICATES)) if surrogate.is_noisy else 1
 
 
-def _tempered(
-    problem: Problem, pool: Pool, count: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
+def _tempered(posterior: Posterior, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Distinct draws of a flattened posterior, and draws of the posterior itself."""
-    posterior, power = Posterior(problem, pool), flattening_power(len(problem.space.names))
+    power = flattening_power(len(posterior.parameters.names))
     start = from_prior(posterior, posterior.dimension, max(_CANDIDATES, 2 * count), rng)
     wide = temper(posterior, start, power, rng)
     chosen = rng.permutation(np.unique(wide.points, axis=0))[:count]

@@ -1,13 +1,13 @@
 """The likelihood when χ(θ) is a mixture of Gaussians: p(y) = Σ_k w_k N(y; κ μ_k + E δ, Σ_k)."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from stochcal.core.arrays import Flags, Floats, Integers
+from stochcal.core.threads import in_threads
 from stochcal.likelihood.conditional import Conditional
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Components, MixtureComponent, Moments
@@ -44,8 +44,7 @@ class GaussianLikelihood:
                 total[rows] = np.logaddexp(total[rows], found + component.log_weight)
 
         starts = range(0, len(theta), size)
-        with ThreadPoolExecutor(self.threads) as pool:
-            list((pool.map if min(self.threads, len(starts)) > 1 else map)(add_up, starts))
+        in_threads(add_up, starts, self.threads if len(starts) > 1 else 1)
         return total
 
     def supports(self, theta: Floats) -> Flags:

@@ -52,7 +52,7 @@ def emulate(results: Results) -> None:
     from stochcal.surrogates.emulate import emulate
 
     problem, ensemble = results.problem, results.ensemble
-    surrogate = emulate(problem, ensemble, results.bases)
+    surrogate = emulate(problem, ensemble, results.bases, results.cores)
     results.write("cross_validation.nc", surrogate.cross_validate(problem, ensemble))
     results.write("emulator.nc", surrogate)
 

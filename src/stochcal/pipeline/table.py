@@ -19,7 +19,7 @@ class Stage:
     """Keys of a study. A new key thus errs towards rerunning."""
     minutes: int = 60
     """To ask of a cluster. With none, it runs where the command was given."""
-    threads: Literal["one", "sampling", "analysis"] = "one"
+    threads: Literal["one", "fitting", "sampling", "analysis"] = "one"
     kind: Literal["wave", "fit", "analysis", "page"] = "fit"
     """A wave's stages only fetch or make what is kept, so no edit of data or code outdates them."""
     chart: str = ""
@@ -43,8 +43,9 @@ def analysis(
 STAGES = {
     **{
         name: Stage(f"pipeline.stages:{name}", kind="wave")
-        for name in ("verify", "design", "probe", "simulate")
+        for name in ("verify", "probe", "simulate")
     },
+    "design": Stage("pipeline.stages:design", threads="fitting", kind="wave"),
     "gather": Stage(
         "pipeline.stages:gather",
         writes=("ensemble.nc", "waves.nc"),
@@ -58,6 +59,7 @@ STAGES = {
         ("emulator.nc", "cross_validation.nc"),
         _SAMPLING,
         minutes=120,
+        threads="fitting",
     ),
     "calibrate": Stage(
         "pipeline.stages:calibrate",

@@ -1,5 +1,6 @@
 """Make what stands for the simulator in the likelihood, by the study's method."""
 
+import inspect
 from typing import Any
 
 from stochcal.core.library import resolve
@@ -9,7 +10,8 @@ from stochcal.study.methods import METHODS
 from stochcal.surrogates.protocol import Surrogate
 
 
-def emulate(problem: Problem, ensemble: Ensemble, bases: Any = None) -> Surrogate:
+def emulate(problem: Problem, ensemble: Ensemble, bases: Any = None, cores: int = 1) -> Surrogate:
     """Fit the study's surrogate. `bases` are those of the `basis` stage, if it has run."""
     fit = resolve(METHODS[problem.method_for(ensemble)].fit)
-    return fit(problem, ensemble, bases) if bases else fit(problem, ensemble)
+    offered, taken = {"bases": bases, "cores": cores}, inspect.signature(fit).parameters
+    return fit(problem, ensemble, **{name: offered[name] for name in offered if name in taken})

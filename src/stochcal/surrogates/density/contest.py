@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from stochcal.core.arrays import Floats, Integers
+from stochcal.core.threads import in_threads
 from stochcal.data.ensemble import Ensemble
 from stochcal.likelihood.nuisance import DATA, Values
 from stochcal.parameters.space import Space
 from stochcal.problem import Problem
-from stochcal.sampling.population import from_prior, log_prior, temper
-from stochcal.surrogates.density.examples import FOLDS, InputScale, Runs, nearness
+from stochcal.sampling.mixture import fit_mixture
+from stochcal.sampling.population import from_prior, log_prior, start_from, temper
+from stochcal.surrogates.density.examples import FOLDS, InputScale, Runs, around, folds_of, nearness
 from stochcal.surrogates.density.families import GAUSSIAN, Family, fit_families, suitable_families
 from stochcal.surrogates.density.held_out import POINTS, Lines, Tests
 from stochcal.surrogates.density.pool import Pool
@@ -20,6 +22,10 @@ from stochcal.surrogates.density.weights import power, shares
 from stochcal.surrogates.emulator.default import Emulator
 
 _FEWEST_RUNS, _FEWEST_SETTINGS = 100, 3 * FOLDS
+NEEDS = (
+    f"a random simulator with {_FEWEST_RUNS} runs at {_FEWEST_SETTINGS} settings, "
+    "`observed: realization` and `hyperparameters: fitted`"
+)
 _PARTICLES, _FEWEST_NEAR = 400, 10
 _VALUES_AT_ONCE = 4000
 
@@ -42,26 +48,27 @@ FULL = Effort(folds=FOLDS, steps=10_000, values=400_000, tests=2000)
 class Contest:
     """A `focus` is rough draws of the posterior, in the samplers' space."""
 
-    def __init__(self, problem: Problem, ensemble: Ensemble, emulator: Emulator) -> None:
+    def __init__(
+        self, problem: Problem, ensemble: Ensemble, emulator: Emulator, cores: int
+    ) -> None:
         self.problem, self.emulator, self.rng = problem, emulator, problem.random("families")
         self.model = problem.observation_model(ensemble.grid)
         self.space = Space(problem.space.priors | self.model.priors)
-        self.count = len(problem.space.names)
+        self.count, self.cores = len(problem.space.names), cores
         self.runs = Runs(problem.study, self.space, self.model, ensemble)
         self.names = suitable_families(problem.study.family, self.runs)
 
     @classmethod
-    def of(cls, problem: Problem, ensemble: Ensemble, emulator: Emulator) -> "Contest | None":
+    def of(
+        cls, problem: Problem, ensemble: Ensemble, emulator: Emulator, cores: int = 1
+    ) -> "Contest | None":
         """None where there is no noise to model, or too few runs to test on."""
         study = problem.study
         if not emulator.is_noisy or study.hyperparameters == "joint" or study.observed == "mean":
             return None
         ensemble = problem.prepare(ensemble)
         enough = len(ensemble.values) >= _FEWEST_RUNS and len(ensemble.settings) >= _FEWEST_SETTINGS
-        return cls(problem, ensemble, emulator) if enough else None
-
-    def first_focus(self) -> Floats:
-        return self.near_the_data() if self.runs.ensemble.wave.any() else self.draws(self.emulator)
+        return cls(problem, ensemble, emulator, cores) if enough else None
 
     def near_the_data(self) -> Floats:
         """The latest waves' settings, or else those of the runs most like the data; and any φ."""
@@ -77,8 +84,9 @@ class Contest:
         phi = self.rng.standard_normal((_PARTICLES, len(self.model.priors)))
         return np.hstack([self.rng.choice(runs.z[near], _PARTICLES), phi])
 
-    def draws(self, surrogate: Emulator | Pool) -> Floats:
-        likelihood = surrogate.likelihood(self.problem.study, self.model)
+    def draws(self, surrogate: Emulator | Pool, focus: Floats | None = None) -> Floats:
+        """By tempering from the prior, or more quickly from an earlier `focus`."""
+        likelihood = surrogate.likelihood(self.problem.study, self.model, self.cores)
 
         def posterior(z: Floats) -> Floats:
             theta, values = self._split(self.space.from_normal(z))
@@ -86,16 +94,21 @@ class Contest:
             return np.where(self.problem.space.allows(theta), found, -np.inf)
 
         dimension = len(self.space.names)
-        start = from_prior(posterior, dimension, max(_PARTICLES, 40 * dimension), self.rng)
-        found = self.rng.permutation(temper(posterior, start, 1, self.rng).points)
-        return found
+        size, rng, start = max(_PARTICLES, 40 * dimension), self.rng, None
+        if focus is not None:
+            origin = fit_mixture(around(focus, size, rng), 4, rng)
+            start = start_from(posterior, lambda: origin.draw(size, rng), origin.log_density)
+        start = start or from_prior(posterior, dimension, size, rng)
+        return rng.permutation(temper(posterior, start, 1, rng).points)
 
     def round(self, focus: Floats, names: list[str], effort: Effort) -> Pool:
         others, families = [name for name in names if name != GAUSSIAN], []
         scale = InputScale.of(self.space, self.model, focus)
         if others:
             examples = self.runs.examples(focus, scale, effort.values, self.rng)
-            families = fit_families(examples, others, effort.folds, effort.steps, self.rng)
+            families = fit_families(
+                examples, others, effort.folds, effort.steps, self.rng, self.cores
+            )
         has_emulator = GAUSSIAN in names
         tests = self._tests(focus, scale, families, has_emulator, effort)
         whole = shares(tests, has_emulator)
@@ -120,12 +133,12 @@ class Contest:
         values = dict(zip(self.model.priors, points.T[self.count :], strict=True))
         return points[:, : self.count], values
 
-    def _tested_runs(self, focus: Floats, effort: Effort) -> Integers:
+    def _tested_runs(self, distances: Floats, effort: Effort) -> Integers:
         """Held-out runs near the posterior, each about once for every parameter if affordable."""
         runs, dimension = self.runs, len(self.space.names)
         settings = runs.ensemble.setting_of_run
-        weight = nearness(runs.distances(focus)[settings], TESTED_SHARE)
-        weight *= settings % FOLDS < effort.folds
+        weight = nearness(distances[settings], TESTED_SHARE)
+        weight *= folds_of(distances)[settings] < effort.folds
         affordable = effort.tests * np.sqrt(50 / len(self.model.values))
         count = int(max(min(affordable, 1.5 * dimension * weight.sum()), effort.tests / 4))
         return np.searchsorted(np.cumsum(weight) / weight.sum(), (np.arange(count) + 0.5) / count)
@@ -138,7 +151,8 @@ class Contest:
         has_emulator: bool,
         effort: Effort,
     ) -> Tests:
-        runs, chosen = self.runs, self._tested_runs(focus, effort)
+        runs, distances = self.runs, self.runs.distances(focus)
+        chosen, folds = self._tested_runs(distances, effort), folds_of(distances)
         phi = self.rng.choice(focus[:, self.count :], len(chosen))
         drawn = runs.observed(chosen, phi, self.rng)[1]
         values = runs.resolution.rounded(runs.in_users_units(drawn))
@@ -146,10 +160,11 @@ class Contest:
         lines = Lines.through(np.hstack([runs.z[settings], phi]), focus, self.count, self.rng)
         points = self.space.from_normal(np.concatenate(lines.points)).reshape(lines.points.shape)
         found = np.zeros((1 + len(families), *lines.log_prior.shape))
-        for fold in np.unique(settings % FOLDS):
-            own = np.flatnonzero(settings % FOLDS == fold)
+
+        def test(fold: int) -> None:
+            own = np.flatnonzero(folds[settings] == fold)
             if has_emulator:
-                emulator = self.emulator.given_only(np.arange(len(runs.z)) % FOLDS != fold)
+                emulator = self.emulator.given_only(folds != fold)
                 theta, given = self._split(np.concatenate(points[own]))
                 found[0, own] = (
                     emulator.likelihood(runs.study, self.model)
@@ -160,4 +175,6 @@ class Contest:
                 inputs = scale(points[rows])
                 for into, family in zip(found[1:], families, strict=True):
                     into[rows] = family.members[fold].log_probability(inputs, values[rows])
+
+        in_threads(test, np.unique(folds[settings]), self.cores)
         return Tests.of(lines, found[not has_emulator :], chosen)

@@ -47,7 +47,7 @@ class Examples:
     values: Floats
     """Examples × observations, in the user's units."""
     run: Integers
-    setting: Integers
+    fold: Integers
     distance: Floats
     """Of θ from the posterior, in its sds."""
     resolution: Resolution
@@ -56,15 +56,16 @@ class Examples:
     """Repeats × the observations in each."""
 
     @cached_property
-    def fold(self) -> Integers:
-        return self.setting % FOLDS
-
-    @cached_property
     def runs(self) -> int:
         return len(np.unique(self.run))
 
     def nearness(self, share: float) -> Floats:
         return nearness(self.distance, share)
+
+
+def folds_of(distances: Floats) -> Integers:
+    """Settings are dealt out from the nearest, so that every fold has some near the posterior."""
+    return distances.argsort(kind="stable").argsort() % FOLDS
 
 
 def nearness(distance: Floats, share: float) -> Floats:
@@ -160,13 +161,13 @@ class Runs:
         wide = rng.random(len(runs)) < _FROM_THE_PRIOR
         phi[wide] = rng.standard_normal(phi[wide].shape)
         points, drawn = self.observed(runs, phi, rng)
-        settings = self.ensemble.setting_of_run[runs]
+        settings, distances = self.ensemble.setting_of_run[runs], self.distances(posterior)
         return Examples(
             scale(points),
             self.resolution.rounded(self.in_users_units(drawn)),
             runs,
-            settings,
-            self.distances(posterior)[settings],
+            folds_of(distances)[settings],
+            distances[settings],
             self.resolution,
             *self.arrangement,
         )

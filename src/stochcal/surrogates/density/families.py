@@ -1,6 +1,8 @@
 """The families that model the observations' density, and which of them a study can afford."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import partial
+from itertools import islice, product
 from typing import Protocol
 
 import numpy as np
@@ -8,16 +10,16 @@ import numpy as np
 from stochcal.core.arrays import Floats
 from stochcal.core.errors import StudyError
 from stochcal.core.storage import stored
+from stochcal.core.threads import in_threads
 from stochcal.surrogates.density.examples import Examples, Runs
-from stochcal.surrogates.density.mixture import fit_mixtures
+from stochcal.surrogates.density.mixture import best_components, fit_mixture_of_residuals
 from stochcal.surrogates.density.regression import best_neighbourhood
-from stochcal.surrogates.density.residuals import fit_residual_networks
+from stochcal.surrogates.density.residuals import fit_residual_network
 from stochcal.surrogates.density.scale import POWERS
-from stochcal.surrogates.density.series import fit_series
+from stochcal.surrogates.density.series import series_fitter
 
 GAUSSIAN, NETWORKS = "gaussian", ("network", "series", "guided")
 _MOST_OBSERVATIONS, _MOST_IN_A_MIXTURE = 1000, 16
-_VALUES_AT_ONCE = 40_000
 
 
 class Density(Protocol):
@@ -36,12 +38,8 @@ class Family:
     """Each was fitted without one fold of the runs."""
 
     def log_likelihood(self, inputs: Floats, data: Floats) -> Floats:
-        count = min(len(inputs) * len(data) // _VALUES_AT_ONCE + 1, len(inputs))
-        found = [
-            [member.log_probability(own[None], data[None])[0] for member in self.members]
-            for own in np.array_split(inputs, count)
-        ]
-        return np.hstack(found).mean(axis=0)
+        found = [member.log_probability(inputs[None], data[None])[0] for member in self.members]
+        return np.mean(found, axis=0)
 
 
 def suitable_families(named: str | None, runs: Runs) -> list[str]:
@@ -58,15 +56,26 @@ def suitable_families(named: str | None, runs: Runs) -> list[str]:
 
 
 def fit_families(
-    examples: Examples, names: list[str], folds: int, steps: int, rng: np.random.Generator
+    examples: Examples,
+    names: list[str],
+    folds: int,
+    steps: int,
+    rng: np.random.Generator,
+    cores: int,
 ) -> list[Family]:
     near, seed = best_neighbourhood(examples), int(rng.integers(2**31))
     transform = next(name for name, power in POWERS.items() if power == near.power)
-    fits: dict[str, Callable[[], Iterable[Density]]] = {
-        "regression": lambda: map(near.fit, range(folds)),
-        "mixture": lambda: fit_mixtures(near, folds, seed),
-        "network": lambda: fit_residual_networks(near, folds, steps // 4, seed),
-        "series": lambda: fit_series(near, folds, steps, seed),
-        "guided": lambda: fit_series(near, folds, steps, seed, guided=True),
+    makers: dict[str, Callable[[], Callable[[int, np.random.Generator], Density]]] = {
+        "regression": lambda: lambda fold, _: near.fit(fold),
+        "mixture": lambda: partial(fit_mixture_of_residuals, near, best_components(near, rng)),
+        "network": lambda: partial(fit_residual_network, near, steps // 4),
+        "series": lambda: series_fitter(near, steps),
+        "guided": lambda: series_fitter(near, steps, guided=True),
     }
-    return [Family(name, transform, tuple(fits[name]())) for name in names]
+    fits = [makers[name]() for name in names]
+
+    def member(task: tuple[int, int]) -> Density:
+        return fits[task[0]](task[1], np.random.default_rng([seed, *task]))
+
+    members = iter(in_threads(member, product(range(len(names)), range(folds)), cores))
+    return [Family(name, transform, tuple(islice(members, folds))) for name in names]

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pandas as pd
 
 from stochcal.core.arrays import Floats
+from stochcal.core.errors import StudyError
 from stochcal.data.ensemble import Ensemble
 from stochcal.problem import Problem
-from stochcal.surrogates.density.contest import FULL, ROUGH, Contest, Effort
+from stochcal.surrogates.density.contest import FULL, NEEDS, ROUGH, Contest
 from stochcal.surrogates.density.families import GAUSSIAN, NETWORKS
 from stochcal.surrogates.density.normality import is_gaussian
 from stochcal.surrogates.density.pool import Pool
@@ -17,46 +18,42 @@ from stochcal.surrogates.emulator.fit import default_emulator
 
 
 def best_surrogate(
-    problem: Problem, ensemble: Ensemble, bases: Bases | None = None
+    problem: Problem, ensemble: Ensemble, bases: Bases | None = None, cores: int = 1
 ) -> Emulator | Pool:
-    """A rough round finds the posterior and the families worth training in full."""
-    emulator = default_emulator(problem, ensemble, bases)
-    if not (contest := Contest.of(problem, ensemble, emulator)):
+    """Rough rounds find the posterior, and the families that are worth training in full."""
+    emulator, named = default_emulator(problem, ensemble, bases), problem.study.family
+    if not (contest := Contest.of(problem, ensemble, emulator, cores)):
+        if named not in (None, GAUSSIAN):
+            raise StudyError(f"`family: {named}` needs {NEEDS}")
         return emulator
-    names, focus = contest.names, contest.first_focus()
-    if not problem.study.family and is_gaussian(contest.runs, emulator, focus, contest.rng):
-        pool = contest.round(focus, [name for name in names if name not in NETWORKS], ROUGH)
+    focus = contest.near_the_data() if ensemble.wave.any() else contest.draws(emulator)
+    if not named and is_gaussian(contest.runs, emulator, focus, contest.rng):
+        pool = contest.round(focus, [n for n in contest.names if n not in NETWORKS], ROUGH)
         if pool.is_emulator:
             return pool
-    pool = _rough_pool(contest, focus)
-    return _next_round(contest, pool, FULL)
+    pool = contest.round(focus, contest.names, ROUGH)
+    # Only a first round shows which sizes of δ and ε to learn.
+    efforts, near = [ROUGH, FULL] if contest.model.priors else [FULL], ensemble.wave.any()
+    start: Floats | None = focus if near else None
+    for effort in efforts:
+        start, earlier = contest.draws(pool, start), pool.scores.assign(weight=0.0)
+        pool = contest.round(start, pool.contenders, effort)
+        # Those that have dropped out keep their last scores, for the report.
+        scores = pd.concat([pool.scores, earlier]).drop_duplicates("family", ignore_index=True)
+        pool = replace(pool, scores=scores)
+    return pool
 
 
-def rough_surrogate(problem: Problem, ensemble: Ensemble) -> Emulator | Pool:
+def rough_surrogate(problem: Problem, ensemble: Ensemble, cores: int = 1) -> Emulator | Pool:
     """Good enough to aim a wave with."""
     emulator = default_emulator(problem, ensemble)
-    if not (contest := Contest.of(problem, ensemble, emulator)) or contest.names == [GAUSSIAN]:
+    contest = Contest.of(problem, ensemble, emulator, cores)
+    if not contest or contest.names == [GAUSSIAN]:
         return emulator
+    focus, study = contest.near_the_data(), problem.study
     # Small waves are too many to hold a contest for each, unless the runs call for one.
-    is_called_for = problem.study.family or problem.study.design.counts_runs
-    if not is_called_for and is_gaussian(
-        contest.runs, emulator, contest.near_the_data(), contest.rng
-    ):
+    is_held_anyway = study.family or study.design.counts_runs
+    if not is_held_anyway and is_gaussian(contest.runs, emulator, focus, contest.rng):
         return emulator
-    pool = _rough_pool(contest, contest.near_the_data())
-    return emulator if pool.is_emulator else pool
-
-
-def _rough_pool(contest: Contest, focus: Floats) -> Pool:
     pool = contest.round(focus, contest.names, ROUGH)
-    if not contest.model.priors:
-        return pool
-    # Only now is it known which sizes of δ and ε to learn.
-    return _next_round(contest, pool, ROUGH)
-
-
-def _next_round(contest: Contest, earlier: Pool, effort: Effort) -> Pool:
-    """Among the contenders. The others keep their earlier scores, for the report."""
-    pool = contest.round(contest.draws(earlier), earlier.contenders, effort)
-    scores = pd.concat([pool.scores, earlier.scores], ignore_index=True)
-    return replace(pool, scores=scores.drop_duplicates("family", ignore_index=True))
+    return emulator if pool.is_emulator else pool

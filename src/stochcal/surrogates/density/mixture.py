@@ -48,21 +48,23 @@ class ResidualMixture:
         return np.logaddexp(total, np.log(_STRAY) + self.regression.log_probability(inputs, values))
 
 
-def fit_mixtures(near: Neighbourhood, folds: int, seed: int) -> list[ResidualMixture]:
+def best_components(near: Neighbourhood, rng: np.random.Generator) -> int:
     """Components double while the first fold's held-out runs gain."""
     examples, best, score = near.examples, _COMPONENTS[0], -np.inf
     held = examples.fold == 0
     for count in _COMPONENTS:
-        mixture = _fit(near, 0, count, seed)
+        mixture = fit_mixture_of_residuals(near, count, 0, rng)
         found = mixture.log_probability(examples.inputs[held, None], examples.values[held])
         if (own := found[:, 0] @ examples.nearness(TESTED_SHARE)[held]) <= score:
             break
         best, score = count, own
-    return [_fit(near, fold, best, seed) for fold in range(folds)]
+    return best
 
 
-def _fit(near: Neighbourhood, fold: int, count: int, seed: int) -> ResidualMixture:
-    rng, regression = np.random.default_rng([seed, fold]), near.fit(fold)
+def fit_mixture_of_residuals(
+    near: Neighbourhood, count: int, fold: int, rng: np.random.Generator
+) -> ResidualMixture:
+    regression = near.fit(fold)
     (weight, worth), (low, high), blocks = near.weight(fold), near.ends, near.ends.shape[2]
     targets = rng.uniform(low, high).reshape(-1, low.shape[2])
     rows = rng.permutation(np.flatnonzero(np.repeat(weight, blocks) > 1e-3))[:_MOST_ROWS]

@@ -1,7 +1,6 @@
 """The pool of families: log p(y | θ, φ) = Σ w_k log p_k. Weights that sum to less than 1 widen."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 
 from stochcal.core.arrays import Flags, Floats, Integers
 from stochcal.core.storage import stored
+from stochcal.core.threads import in_threads
 from stochcal.data.ensemble import Ensemble
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.nuisance import Values
@@ -23,6 +23,7 @@ from stochcal.surrogates.protocol import CrossValidation
 
 # A family this far behind in a rough round, in nats and standard errors, may yet win in full.
 _CLOSE, _UNSURE = 0.03, 1.5
+_VALUES_AT_ONCE = 30_000
 
 
 @stored("pool", "emulator families weights scale data scores coverage")
@@ -107,12 +108,10 @@ class PooledLikelihood:
                 (w * f.log_likelihood(rows, pool.data) for f, w in pairs), np.zeros(len(rows))
             )
 
-        # The batches are the same for any number of threads, and so is the rounding.
         batches = np.array_split(
-            inputs, min(len(inputs), 1 + inputs.size * len(pool.data) // 300_000)
+            inputs, min(len(inputs), inputs.shape[0] * len(pool.data) // _VALUES_AT_ONCE + 1)
         )
-        with ThreadPoolExecutor(self.threads) as threads:
-            total[possible] += np.hstack(list(threads.map(of, batches)))
+        total[possible] += np.hstack(in_threads(of, batches, self.threads))
         return np.where(np.isnan(total), -np.inf, total)
 
     def _inputs(self, theta: Floats, values: Values) -> Floats:

@@ -36,18 +36,13 @@ def _cases(regression: LocalRegression, steps: Steps, inputs: Floats, values: Fl
     return Cases(varying, np.broadcast_to(places, (len(values), *places.shape)), inputs, low, high)
 
 
-def fit_residual_networks(
-    near: Neighbourhood, folds: int, steps: int, seed: int
-) -> list[ResidualNetwork]:
-    examples, members = near.examples, []
+def fit_residual_network(
+    near: Neighbourhood, steps: int, fold: int, rng: np.random.Generator
+) -> ResidualNetwork:
+    examples, regression = near.examples, near.fit(fold)
     weight = examples.nearness(near.share)
     kept = weight > 1e-3
-    for fold in range(folds):
-        regression, rng = near.fit(fold), np.random.default_rng([seed, fold])
-        cases = _cases(
-            regression, examples.steps, examples.inputs[kept, None], examples.values[kept]
-        )
-        trainer = Trainer(cases, examples.runs * weight.mean())
-        network = trainer.fit(weight[kept], examples.fold[kept] == fold, steps, rng)
-        members.append(ResidualNetwork(regression, examples.steps, network))
-    return members
+    cases = _cases(regression, examples.steps, examples.inputs[kept, None], examples.values[kept])
+    trainer = Trainer(cases, examples.runs * weight.mean())
+    network = trainer.fit(weight[kept], examples.fold[kept] == fold, steps, rng)
+    return ResidualNetwork(regression, examples.steps, network)

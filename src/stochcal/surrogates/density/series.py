@@ -1,6 +1,6 @@
 """One step ahead: p(y | θ) = Π p(y_t | the past, θ), with one network for a state's steps."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -73,9 +73,10 @@ class Series:
         return np.hstack(found)[:, steps.order[steps.channel.argsort(kind="stable")].argsort()]
 
 
-def fit_series(
-    near: Neighbourhood, folds: int, steps: int, seed: int, guided: bool = False
-) -> list[Series]:
+def series_fitter(
+    near: Neighbourhood, steps: int, guided: bool = False
+) -> Callable[[int, np.random.Generator], Series]:
+    """A function of the fold to hold out."""
     examples, order = near.examples, near.examples.steps.order
     weight = examples.nearness(TESTED_SHARE) + _FAR_WEIGHT
     typical = np.tile(np.average(near.ends.mean(axis=(0, 2)), 0, weight), len(examples.blocks))
@@ -87,9 +88,12 @@ def fit_series(
     cases = features.cases(examples.inputs[:, None], examples.values, held_out)
     # Counts stop at zero, where the network would have to undo a trend.
     has_trend = guided or not examples.resolution.step.any()
-    trainers, members = [Trainer(own, examples.runs, has_trend) for own in cases], []
-    for fold in range(folds):
-        rng, held = np.random.default_rng([seed, fold]), examples.fold == fold
-        networks = tuple(each.fit(weight, held, steps // len(trainers), rng) for each in trainers)
-        members.append(Series(features, means[fold], networks))
-    return members
+    trainers = [Trainer(own, examples.runs, has_trend) for own in cases]
+
+    def fit(fold: int, rng: np.random.Generator) -> Series:
+        held, each = examples.fold == fold, steps // len(trainers)
+        return Series(
+            features, means[fold], tuple(t.fit(weight, held, each, rng) for t in trainers)
+        )
+
+    return fit
