@@ -101,7 +101,9 @@ class Contest:
         start = start or from_prior(posterior, dimension, size, rng)
         return rng.permutation(temper(posterior, start, 1, rng).points)
 
-    def round(self, focus: Floats, names: list[str], effort: Effort) -> Pool:
+    def round(
+        self, focus: Floats, names: list[str], effort: Effort, favours_emulator: bool = False
+    ) -> Pool:
         others, families = [name for name in names if name != GAUSSIAN], []
         scale = InputScale.of(self.space, self.model, focus)
         if others:
@@ -111,7 +113,7 @@ class Contest:
             )
         has_emulator = GAUSSIAN in names
         tests = self._tests(focus, scale, families, has_emulator, effort)
-        whole = shares(tests, has_emulator)
+        whole = shares(tests, favours_emulator)
         weights = whole * power(tests, whole, self.count)
         scores = tests.table(weights).assign(
             family=names, transform=["none"] * has_emulator + [f.transform for f in families]

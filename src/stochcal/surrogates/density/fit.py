@@ -27,8 +27,9 @@ def best_surrogate(
             raise StudyError(f"`family: {named}` needs {NEEDS}")
         return emulator
     focus = contest.near_the_data() if ensemble.wave.any() else contest.draws(emulator)
-    if not named and is_gaussian(contest.runs, emulator, focus, contest.rng):
-        pool = contest.round(focus, [n for n in contest.names if n not in NETWORKS], ROUGH)
+    if _may_be_spared(contest, focus):
+        quick = [name for name in contest.names if name not in NETWORKS]
+        pool = contest.round(focus, quick, ROUGH, favours_emulator=True)
         if pool.is_emulator:
             return pool
     pool = contest.round(focus, contest.names, ROUGH)
@@ -50,10 +51,15 @@ def rough_surrogate(problem: Problem, ensemble: Ensemble, cores: int = 1) -> Emu
     contest = Contest.of(problem, ensemble, emulator, cores)
     if not contest or contest.names == [GAUSSIAN]:
         return emulator
-    focus, study = contest.near_the_data(), problem.study
-    # Small waves are too many to hold a contest for each, unless the runs call for one.
-    is_held_anyway = study.family or study.design.counts_runs
-    if not is_held_anyway and is_gaussian(contest.runs, emulator, focus, contest.rng):
+    if _may_be_spared(contest, focus := contest.near_the_data()):
         return emulator
     pool = contest.round(focus, contest.names, ROUGH)
     return emulator if pool.is_emulator else pool
+
+
+def _may_be_spared(contest: Contest, focus: Floats) -> bool:
+    """Noise that looks Gaussian is spared the networks, unless the design was left to us."""
+    study = contest.problem.study
+    if study.family or study.design.counts_runs:
+        return False
+    return is_gaussian(contest.runs, contest.emulator, focus, contest.rng)

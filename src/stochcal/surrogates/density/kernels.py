@@ -10,8 +10,7 @@ from numba import njit
 
 from stochcal.core.arrays import Floats, Integers
 
-HIDDEN, COMPONENTS = 48, 3
-OUTPUTS = 3 * COMPONENTS
+HIDDEN = 48
 _compiled = njit(
     cache=True,
     nogil=True,
@@ -25,20 +24,20 @@ _TAIL = 5.0
 _NARROW, _MOST_LOG_SD = 0.1, 12.0
 
 
-def size(inputs: int) -> int:
-    return inputs * HIDDEN + (HIDDEN + 1) * (HIDDEN + OUTPUTS)
+def size(inputs: int, components: int) -> int:
+    return inputs * HIDDEN + (HIDDEN + 1) * (HIDDEN + 3 * components)
 
 
 @_compiled
-def layers(flat: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+def layers(flat: Floats, components: int) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """Views of the three layers' weights and of two biases; the first has a constant input."""
-    a = len(flat) - (HIDDEN + 1) * (HIDDEN + OUTPUTS)
+    a = len(flat) - (HIDDEN + 1) * (HIDDEN + 3 * components)
     b = a + HIDDEN * HIDDEN
-    c = b + HIDDEN * OUTPUTS
+    c = b + HIDDEN * 3 * components
     return (
         flat[:a].reshape(-1, HIDDEN),
         flat[a:b].reshape(HIDDEN, HIDDEN),
-        flat[b:c].reshape(HIDDEN, OUTPUTS),
+        flat[b:c].reshape(HIDDEN, 3 * components),
         flat[c : c + HIDDEN],
         flat[c + HIDDEN :],
     )
@@ -84,10 +83,10 @@ def interval(low: float, high: float) -> tuple[float, float, float]:
 @_compiled
 def _mixture(out: Floats, bias: Floats, low: float, high: float, work: Floats) -> float:
     """The interval's log probability. `work` is left with what its gradient needs."""
-    total, top = 0.0, -1e300
-    for k in range(COMPONENTS):
-        logit, mean = out[k] + bias[k], out[COMPONENTS + k] + bias[COMPONENTS + k]
-        log_sd = out[2 * COMPONENTS + k] + bias[2 * COMPONENTS + k]
+    total, top, components = 0.0, -1e300, work.shape[1]
+    for k in range(components):
+        logit, mean = out[k] + bias[k], out[components + k] + bias[components + k]
+        log_sd = out[2 * components + k] + bias[2 * components + k]
         precision = math.exp(-min(max(log_sd, -_MOST_LOG_SD), _MOST_LOG_SD))
         logit = min(max(logit, -30.0), 30.0)
         found, by_mean, by_sd = interval((low - mean) * precision, (high - mean) * precision)
@@ -95,10 +94,10 @@ def _mixture(out: Floats, bias: Floats, low: float, high: float, work: Floats) -
         work[2, k], work[3, k] = by_mean * precision, by_sd * (abs(log_sd) < _MOST_LOG_SD)
         total, top = total + work[0, k], max(top, work[1, k])
     joint = 0.0
-    for k in range(COMPONENTS):
+    for k in range(components):
         work[1, k] = math.exp(work[1, k] - top)
         joint += work[1, k]
-    for k in range(COMPONENTS):
+    for k in range(components):
         work[0, k] /= total
         work[1, k] /= joint
     return top + math.log(joint / total)
@@ -106,18 +105,24 @@ def _mixture(out: Floats, bias: Floats, low: float, high: float, work: Floats) -
 
 @_compiled
 def log_probabilities(
-    flat: Floats, own: Floats, shared: Floats, varying: Floats, low: Floats, high: Floats
+    flat: Floats,
+    components: int,
+    own: Floats,
+    shared: Floats,
+    varying: Floats,
+    low: Floats,
+    high: Floats,
 ) -> Floats:
     """Sets × variants × rows, the shape of the intervals' ends.
 
     The first layer's sums are `own` (sets × rows) plus `shared` (sets × variants) plus those of
     the `varying` features (sets × variants × rows), which are the first inputs.
     """
-    first, second, third, second_bias, third_bias = layers(flat)
+    first, second, third, second_bias, third_bias = layers(flat, components)
     sets, variants, rows = low.shape
-    found, work = np.empty(low.shape), np.empty((4, COMPONENTS))
+    found, work = np.empty(low.shape), np.empty((4, components))
     hidden, summed = np.empty((rows, HIDDEN), np.float32), np.empty((rows, HIDDEN), np.float32)
-    out = np.empty((rows, OUTPUTS), np.float32)
+    out = np.empty((rows, 3 * components), np.float32)
     for each in range(sets):
         for variant in range(variants):
             np.dot(varying[each, variant], first[: varying.shape[3]], summed)
@@ -132,24 +137,26 @@ def log_probabilities(
 
 
 @_compiled
-def gradient(flat: Floats, inputs: Floats, low: Floats, high: Floats, into: Floats) -> float:
+def gradient(
+    flat: Floats, components: int, inputs: Floats, low: Floats, high: Floats, into: Floats
+) -> float:
     """The mean log probability of a batch. Its gradient is written `into`."""
-    first, second, third, second_bias, third_bias = layers(flat)
-    by_first, by_second, by_third, by_second_bias, by_third_bias = layers(into)
+    first, second, third, second_bias, third_bias = layers(flat, components)
+    by_first, by_second, by_third, by_second_bias, by_third_bias = layers(into, components)
     none, count = np.zeros(HIDDEN, np.float32), len(inputs)
     lower_sum = inputs @ first
     lower, upper = np.empty_like(lower_sum), np.empty_like(lower_sum)
     _activate(lower_sum, none, lower)
     upper_sum = lower @ second
     _activate(upper_sum, second_bias, upper)
-    out, work, total = upper @ third, np.empty((4, COMPONENTS)), 0.0
+    out, work, total = upper @ third, np.empty((4, components)), 0.0
     for row in range(count):
         total += _mixture(out[row], third_bias, low[row], high[row], work)
-        for k in range(COMPONENTS):
+        for k in range(components):
             share = work[1, k] / count if work[1, k] > 1e-12 else 0.0  # Denormals are slow.
             out[row, k] = share - work[0, k] / count
-            out[row, COMPONENTS + k] = share * work[2, k]
-            out[row, 2 * COMPONENTS + k] = share * work[3, k]
+            out[row, components + k] = share * work[2, k]
+            out[row, 2 * components + k] = share * work[3, k]
     ones = np.ones(count, np.float32)
     np.dot(upper.T, out, by_third)
     np.dot(ones, out, by_third_bias)
@@ -166,6 +173,7 @@ def gradient(flat: Floats, inputs: Floats, low: Floats, high: Floats, into: Floa
 @_compiled
 def climb(
     state: Floats,
+    components: int,
     inputs: Floats,
     low: Floats,
     high: Floats,
@@ -184,12 +192,12 @@ def climb(
         for row in range(len(rows)):
             for column in range(inputs.shape[1]):
                 batch[row, column] = inputs[rows[row], column]
-        gradient(flat, batch, low[rows], high[rows], slope)
+        gradient(flat, components, batch, low[rows], high[rows], slope)
         # Long gradients come from a few narrow components, and would undo what is learnt.
         slope *= np.float32(1 / max(1.0, math.sqrt(slope @ slope) / 3))
         at = 0
         for layer in range(3):
-            weights, by = layers(flat)[:3][layer], layers(slope)[:3][layer]
+            weights, by = layers(flat, components)[:3][layer], layers(slope, components)[:3][layer]
             for unit in range(len(weights)):
                 pull = np.float32(penalties[at] / math.sqrt(weights[unit] @ weights[unit] + 1e-6))
                 at += 1

@@ -14,6 +14,8 @@ from stochcal.surrogates.gp.regression import Scaling
 _BATCH, _RATE, _PENALTY = 256, 0.01, 0.15
 _CHECKS, _PATIENCE, _MOST_CHECKED = 20, 5, 10_000
 _FEWEST_STEPS, _VALUES_PER_STEP = 4000, 8
+# Many runs of a few values can afford a finer mixture.
+_COMPONENTS, _FINER, _MANY_RUNS, _FEW_ROWS = 3, 8, 1500, 8
 _FARTHEST = 8
 
 
@@ -31,7 +33,7 @@ class Cases(NamedTuple):
     high: Floats
 
 
-@stored("network", "scalings linear sd weights")
+@stored("network", "scalings linear sd components weights")
 class Network:
     """It models what a linear regression leaves, so that a trend costs it nothing."""
 
@@ -39,16 +41,21 @@ class Network:
     linear: Floats
     """The coefficients of the three kinds of feature in turn, and of a constant."""
     sd: float
+    components: int
     weights: Floats
 
     def log_probabilities(self, cases: Cases) -> Floats:
         """Sets × variants × rows."""
         varying, fixed, inputs = _standard(self.scalings, cases)
         ends = np.cumsum([varying.shape[-1], fixed.shape[-1]])
-        (a, b, c), first = np.split(self.linear, ends), kernels.layers(self.weights)[0]
+        (a, b, c), first = (
+            np.split(self.linear, ends),
+            kernels.layers(self.weights, self.components)[0],
+        )
         trend = varying @ a + (fixed @ b)[:, None] + (inputs @ c)[..., None]
         return kernels.log_probabilities(
             self.weights,
+            self.components,
             fixed @ first[ends[0] : ends[1]],
             inputs @ first[ends[1] :],
             varying,
@@ -96,23 +103,28 @@ class Trainer:
         linear, sd = self._regression(rows(~held_out, _MOST_CHECKED))
         trend, count = self.columns @ linear.astype(np.float32), self.columns.shape[1]
         low, high = (self.low - trend) / sd, (self.high - trend) / sd
-        state = np.zeros((4, kernels.size(count)), np.float32)
-        state[[0, 3]], state[2] = _initial(count, rng), 1e-3
+        components = (
+            _FINER if self.rows <= min(_FEW_ROWS, self.values / _MANY_RUNS) else _COMPONENTS
+        )
+        state = np.zeros((4, kernels.size(count, components)), np.float32)
+        state[[0, 3]], state[2] = _initial(count, components, rng), 1e-3
         checked = rows(held_out, min(_MOST_CHECKED, 4 * self.rows * int(held_out.sum())))
         check, unused = (self.columns[checked], low[checked], high[checked]), state[0].copy()
         # Few values are soon learnt, and their gradient is the noisier.
         steps = min(steps, max(self.values // _VALUES_PER_STEP, _FEWEST_STEPS))
         penalties = np.repeat([1, 0.5], [count, 2 * kernels.HIDDEN]) * _PENALTY / self.values**0.5
+        if not self.has_trend:  # Then θ acts only through the network, and must not be shrunk.
+            penalties[count - len(self.scalings[2].sd) - 1 : count] = 0
         scores, best = [], state[3]
         for rates in np.array_split(_RATE * np.cos(np.linspace(0, 1.45, steps)) ** 2, _CHECKS):
             batches = rows(~held_out, len(rates) * _BATCH).reshape(-1, _BATCH)
-            kernels.climb(state, self.columns, low, high, batches, rates, penalties)
-            scores.append(kernels.gradient(state[3], *check, unused))
+            kernels.climb(state, components, self.columns, low, high, batches, rates, penalties)
+            scores.append(kernels.gradient(state[3], components, *check, unused))
             if scores[-1] == max(scores):
                 best = state[3].copy()
             elif len(scores) - np.argmax(scores) > _PATIENCE:
                 break
-        return Network(self.scalings, linear, sd, best)
+        return Network(self.scalings, linear, sd, components, best)
 
     def _regression(self, rows: Integers) -> tuple[Floats, float]:
         columns, low, high = self.columns[rows].astype(float), self.low[rows], self.high[rows]
@@ -124,11 +136,11 @@ class Trainer:
         return linear, float(np.hypot(left.std(), np.mean(high - low) / 4))
 
 
-def _initial(inputs: int, rng: np.random.Generator) -> Floats:
+def _initial(inputs: int, components: int, rng: np.random.Generator) -> Floats:
     """Its output is near a standard normal, with components that differ."""
-    flat = np.zeros(kernels.size(inputs), np.float32)
-    first, second, third, _, bias = kernels.layers(flat)
+    flat = np.zeros(kernels.size(inputs, components), np.float32)
+    first, second, third, _, bias = kernels.layers(flat, components)
     for weights, gain in ((first, 1), (second, 1), (third, 0.05)):
         weights[:] = rng.normal(0, gain / np.sqrt(len(weights)), weights.shape)
-    bias.reshape(3, -1)[1:] = np.linspace([-0.3, -0.5], [0.3, 0.2], kernels.COMPONENTS).T
+    bias.reshape(3, -1)[1:] = np.linspace([-0.3, -0.5], [0.3, 0.2], components).T
     return flat

@@ -91,7 +91,7 @@ def series_fitter(
     trainers = [Trainer(own, examples.runs, has_trend) for own in cases]
 
     def fit(fold: int, rng: np.random.Generator) -> Series:
-        held, each = examples.fold == fold, steps // len(trainers)
+        held, each = examples.fold == fold, 2 * steps // max(len(trainers), 2)
         return Series(
             features, means[fold], tuple(t.fit(weight, held, each, rng) for t in trainers)
         )

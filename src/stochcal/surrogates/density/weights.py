@@ -5,13 +5,13 @@ import numpy as np
 from stochcal.core.arrays import Floats
 from stochcal.surrogates.density.held_out import Tests
 
-# In standard errors: to join a pool; and to replace the emulator, or to widen.
+# In standard errors: to join a pool; and to replace a favourite, or to widen.
 _WORTH_JOINING, _SIGNIFICANT = 1, 2.5
 _WIDER, _MOST_WIDENINGS = 0.8, 20
 
 
-def shares(tests: Tests, has_emulator: bool) -> Floats:
-    """They sum to 1. Families join one at a time while they gain. The emulator comes first."""
+def shares(tests: Tests, favours_first: bool) -> Floats:
+    """They sum to 1. Families join one at a time while they gain."""
     alone = np.eye(len(tests.log_likelihoods))
     members, weights = np.zeros(len(alone)), None
     while not members.all():
@@ -21,7 +21,7 @@ def shares(tests: Tests, has_emulator: bool) -> Floats:
             break
         members, weights = np.maximum(members, best > 0), best
     assert weights is not None
-    if has_emulator and not tests.beats(weights, tests.best_weights(alone[0]), _SIGNIFICANT):
+    if favours_first and not tests.beats(weights, tests.best_weights(alone[0]), _SIGNIFICANT):
         return alone[0]
     return weights / weights.sum()
 
