@@ -92,15 +92,6 @@ PROBLEMS = {
 }
 
 
-def study(name: str, seed: int) -> dict:
-    """The keys of a study with all defaults. An epidemic's data are from one that took off."""
-    (simulate, parameters, truth), rng = PROBLEMS[name], np.random.default_rng(seed)
-    while (observations := simulate(truth, rng))["value"].sum() < 100:
-        pass
-    keys = {"simulator": {"python": simulate}, "parameters": parameters, "seed": seed}
-    return keys | {"observations": observations}
-
-
 def case(name: str, index: int) -> tuple[dict, dict[str, float]]:
     """A study's keys, and the truth behind its data: from the prior, unless `index` is 0."""
     rng = np.random.default_rng([index, *name.encode()])

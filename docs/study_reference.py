@@ -39,7 +39,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "Top level": model.Study,
     "`design`": model.Design,
     "`discrepancy`, for every state or under a state's name": observation.Discrepancy,
-    "`error`, for every state or under a state's name": observation.TermSize,
+    "`error`, for every state or under a state's name": observation.Error,
     "`sampler`": model.Sampler,
     "`validation`": model.Validation,
     "`simulator`: a Python function": simulators.PythonSimulator,

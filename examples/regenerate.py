@@ -30,6 +30,10 @@ def epidemic(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
     return {"observations.csv": counts.apply(rng.poisson).reset_index()}
 
 
+def outbreak(_: np.random.Generator) -> dict[str, pd.DataFrame]:
+    return {"observations.csv": true_run("outbreak").query("day <= 40")}
+
+
 def wall(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
     table = true_run("wall").query("depth > 0 and minute % 10 == 0")
     measured = rng.normal(table.pop("value"), 0.2).round(2)
@@ -58,6 +62,6 @@ def tracer(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
 
 
 if __name__ == "__main__":
-    for example in (epidemic, wall, tracer):
+    for example in (epidemic, outbreak, wall, tracer):
         for file, table in example(np.random.default_rng(1)).items():
             table.to_csv(HERE / example.__name__ / file, index=False, float_format="%g")

@@ -12,7 +12,9 @@ from stochcal.analyses.checks.diagnostics import Diagnostics
 
 @pytest.fixture(scope="module")
 def noisy_line():
-    return finish(keys(noise=0.15, design={"settings": 30, "replicates": 10}))
+    outcome = finish(keys(noise=0.15, design={"settings": 30, "replicates": 10}))
+    assert outcome.surrogate.is_emulator
+    return replace(outcome, surrogate=outcome.surrogate.emulator)
 
 
 def typical_error(outcome):
@@ -33,6 +35,8 @@ def test_noise_that_the_surrogate_leaves_out_is_measured(noisy_line):
 
 
 @pytest.mark.slow
-def test_an_epidemic_that_takes_off_at_random_times_does_not_pass():
-    study = stochastic.study("reported", seed=1) | {"design": {"replicates": 5}}
-    assert "coverage" in {finding.check for finding in findings(finish(study))}
+def test_a_gaussian_is_widened_for_an_epidemic_that_takes_off_at_random_times():
+    study = stochastic.case("chain", 0)[0] | {"family": "gaussian", "discrepancy": "none"}
+    outcome = finish(study | {"design": {"replicates": 5, "waves": 2}})
+    assert "widened" in {finding.check for finding in findings(outcome)}
+    assert outcome.surrogate.coverage["after"].min() > 0.8

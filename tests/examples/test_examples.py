@@ -38,6 +38,18 @@ def test_an_example_recovers_its_truth_with_no_warning(name, tmp_path):
     assert all(finding["level"] == "note" for finding in findings), findings
 
 
+def test_the_outbreak_is_recovered_and_forecast(tmp_path):
+    folder = EXAMPLES / "outbreak"
+    result = stochcal.run(folder / "outbreak.yaml", results=tmp_path, cores=2)
+    truth = pd.Series(json.loads((folder / "observations.truth.json").read_text()))
+    found = result.summary.set_index("parameter")
+    assert truth.between(found["lower"], found["upper"]).all(), found
+    assert json.loads((tmp_path / "outbreak/verdict.json").read_text())["status"] == "passed"
+    later = runpy.run_path(str(EXAMPLES / "regenerate.py"))["true_run"]("outbreak")["cases"][40:]
+    bands = result.predictions.query("quantity == 'observation' and day > 40")
+    assert later.between(bands["lower"].to_numpy(), bands["upper"].to_numpy()).mean() > 0.8
+
+
 def test_the_program_is_calibrated_by_the_command_and_reloaded_in_a_new_process(tmp_path):
     folder = shutil.copytree(EXAMPLES / "wall", tmp_path / "my wall")
     python("-m", "stochcal", "run", folder / "wall.yaml", cwd=tmp_path)
@@ -74,6 +86,6 @@ def test_the_script_gives_the_data_that_are_kept(tmp_path):
     for file in files:
         (copy / file).write_text("")
     python(copy / "regenerate.py", cwd=tmp_path)
-    assert len(files) == 5
+    assert len(files) == 6
     for file in files:
         pd.testing.assert_frame_equal(pd.read_csv(copy / file), pd.read_csv(EXAMPLES / file))

@@ -1,5 +1,6 @@
 """A study's waves of simulator runs. Whatever is kept is fetched, and only the rest is made."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -72,7 +73,7 @@ class Campaign:
         self.first_runs()
         found = self.simulation.count_replicates(self.wave(0).settings, design.probes)
         if found > 1 and design.runs and not design.counts_runs:
-            return (design.runs - design.probes) // design.rows
+            return design.runs // design.rows
         return found
 
     def runs(self, index: int, batch: int = 0, batches: int = 1) -> list[Run]:
@@ -84,11 +85,13 @@ class Campaign:
         return self.simulation.runs_by_row(rows, sum(self.sizes[:index]), part)
 
     def _as_run(self, index: int) -> Wave:
-        """The first wave is designed before any run. For a random simulator, half runs twice."""
+        """The first rows are chosen before any run. If that is random, half of them run twice."""
         wave = self.wave(index)
-        if index or not self.study.design.counts_runs or self.replicates == 1:
+        if not self.study.design.counts_runs or self.replicates == 1:
             return wave
-        return Wave(wave.settings.iloc[wave.settings.index // 2].reset_index(drop=True))
+        rows = wave.settings.index + sum(self.sizes[:index])
+        rows = rows.where(rows >= len(self.ledger.entries[0].settings), rows // 2)
+        return replace(wave, settings=self.ledger.settings().iloc[rows].reset_index(drop=True))
 
     def ensemble(self) -> Ensemble:
         if given := self.problem.given_ensemble:

@@ -19,7 +19,7 @@ def next_wave(problem: Problem, ensemble: Ensemble) -> pd.DataFrame:
         raise StudyError("`next` needs runs that share one grid; add runs near the posterior")
     count = budget.wave_size or budget.usual_wave
     made = len(ensemble.values) + len(ensemble.failures)
-    if budget.counts_runs and budget.runs and (count := min(count, budget.runs - made)) < 1:
+    if budget.runs and (count := min(count, (budget.runs - made) // (budget.replicates or 1))) < 1:
         raise StudyError(f"the ensemble has {made:,} runs already: raise `design.runs`")
     failed = pd.DataFrame([failure.parameters for failure in ensemble.failures])
     settings = design(problem, count, pd.concat([ensemble.settings, failed]), ensemble).settings

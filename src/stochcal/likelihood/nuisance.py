@@ -67,9 +67,10 @@ def state_nuisances(
     scale = data_scale(values, sd)
     kappa = Nuisance(f"kappa_{state}", discrepancy.kappa if discrepancy.multiplicative else 1.0)
     error = None if known else _size("error", state, study.error_of(state), scale / 1e4, 3 * scale)
-    if is_exact := study.error_of(state).family == "none":
+    if is_exact := not known and study.error_of(state).family == "none":
         # A Gaussian knows whole numbers only to within their rounding.
-        is_whole = (values == values.round()).all() and study.transform_of(state) == "none"
+        is_whole = (values == values.round()).all() and np.abs(values).max() > 1
+        is_whole &= study.transform_of(state) == "none"
         error = Nuisance(f"error_sd_{state}", float(12**-0.5 if is_whole else scale / 1e4))
     nuisances = partial(StateNuisances, discrepancy, kappa, error, is_exact=is_exact)
     if not discrepancy.additive:

@@ -13,6 +13,7 @@ from stochcal.study.tables import Table
 _SHIPPED: dict[str, set[str]] = {
     "93e8329af38a": {"a6c1ee2184b0"},  # starter
     "4ab01dd01906": {"eae5db29ed6e", "52ccdb22e229"},  # epidemic
+    "38003064f9b4": {"46164eb885c5"},  # outbreak
     "33b79002e1ea": {"519947b10bc4"},  # tracer
     "b5fe0c8d2518": {"8b05f40a2ffd"},  # wall
     "f61bc0ac05ab": {"b9203ee08a8b"},  # the paper's synthetic record

@@ -11,7 +11,7 @@ from stochcal.data.ensemble import Ensemble
 from stochcal.likelihood.nuisance import DATA, Values
 from stochcal.parameters.space import Space
 from stochcal.problem import Problem
-from stochcal.sampling.mixture import fit_mixture
+from stochcal.sampling.mixture import Mixture, fit_mixture
 from stochcal.sampling.population import from_prior, log_prior, start_from, temper
 from stochcal.surrogates.density.examples import FOLDS, InputScale, Runs, around, folds_of, nearness
 from stochcal.surrogates.density.families import GAUSSIAN, Family, fit_families, suitable_families
@@ -23,7 +23,7 @@ from stochcal.surrogates.emulator.default import Emulator
 
 _FEWEST_RUNS, _FEWEST_SETTINGS = 100, 3 * FOLDS
 NEEDS = (
-    f"a random simulator with {_FEWEST_RUNS} runs at {_FEWEST_SETTINGS} settings, "
+    f"a random simulator with {_FEWEST_RUNS} runs, {_FEWEST_SETTINGS} settings within the priors, "
     "`observed: realization` and `hyperparameters: fitted`"
 )
 _PARTICLES, _FEWEST_NEAR = 400, 10
@@ -67,8 +67,10 @@ class Contest:
         if not emulator.is_noisy or study.hyperparameters == "joint" or study.observed == "mean":
             return None
         ensemble = problem.prepare(ensemble)
-        enough = len(ensemble.values) >= _FEWEST_RUNS and len(ensemble.settings) >= _FEWEST_SETTINGS
-        return cls(problem, ensemble, emulator, cores) if enough else None
+        if len(ensemble.values) < _FEWEST_RUNS:
+            return None
+        contest = cls(problem, ensemble, emulator, cores)
+        return contest if contest.runs.in_prior.sum() >= _FEWEST_SETTINGS else None
 
     def near_the_data(self) -> Floats:
         """The latest waves' settings, or else those of the runs most like the data; and any φ."""
@@ -80,6 +82,7 @@ class Contest:
             theirs = runs.simulated.argsort(axis=1).argsort(axis=1) / runs.simulated.shape[1]
             closest = ((theirs - ranks) ** 2).sum(axis=0).argsort()
             order = pd.unique(runs.ensemble.setting_of_run[closest])
+            order = order[runs.in_prior[order]]
             near = order[: max(len(order) // 4, _FEWEST_NEAR)]
         phi = self.rng.standard_normal((_PARTICLES, len(self.model.priors)))
         return np.hstack([self.rng.choice(runs.z[near], _PARTICLES), phi])
@@ -127,6 +130,7 @@ class Contest:
             weights[kept],
             scale,
             self.runs.data,
+            self.runs.is_nonnegative,
             scores,
             pd.DataFrame(coverage, self.space.names)[: self.count],
         )
@@ -145,6 +149,19 @@ class Contest:
         count = int(max(min(affordable, 1.5 * dimension * weight.sum()), effort.tests / 4))
         return np.searchsorted(np.cumsum(weight) / weight.sum(), (np.arange(count) + 0.5) / count)
 
+    def _density_of_tests(self, distances: Floats, focus: Floats) -> Mixture:
+        """A smooth density for the θ and φ of tests, however few settings they come from."""
+        runs, rng = self.runs, self.rng
+        weight = np.bincount(
+            settings := runs.ensemble.setting_of_run, nearness(distances[settings], TESTED_SHARE)
+        )
+        weight = weight / weight.sum()
+        z = rng.choice(runs.z, 5 * _PARTICLES, p=weight)
+        points = np.hstack([z, rng.choice(focus[:, self.count :], len(z))])
+        points += (around(focus, len(z), rng) - rng.choice(focus, len(z))) / 10
+        components = np.clip(1 / (weight @ weight) // (40 * focus.shape[1]), 1, 3)
+        return fit_mixture(points, int(components), rng)
+
     def _tests(
         self,
         focus: Floats,
@@ -159,7 +176,8 @@ class Contest:
         drawn = runs.observed(chosen, phi, self.rng)[1]
         values = runs.resolution.rounded(runs.in_users_units(drawn))
         settings = runs.ensemble.setting_of_run[chosen]
-        lines = Lines.through(np.hstack([runs.z[settings], phi]), focus, self.count, self.rng)
+        z, prior = np.hstack([runs.z[settings], phi]), self._density_of_tests(distances, focus)
+        lines = Lines.through(z, prior, focus, self.count, self.rng)
         points = self.space.from_normal(np.concatenate(lines.points)).reshape(lines.points.shape)
         found = np.zeros((1 + len(families), *lines.log_prior.shape))
 

@@ -72,7 +72,9 @@ def nearness(distance: Floats, share: float) -> Floats:
     """Weights up to 1, of about this mean. They depend on θ alone, so they bias no density."""
     if share == 1:
         return np.ones(len(distance))
-    return 0.5 ** (distance / max(float(np.quantile(distance, share)), 1)) ** 5
+    return (
+        0.5 ** (distance / max(float(np.quantile(distance[np.isfinite(distance)], share)), 1)) ** 5
+    )
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,20 @@ class Runs:
 
     @cached_property
     def data(self) -> Floats:
-        return self.in_users_units(self.model.values[None])[0]
+        """An exact value that no run varies says nothing of θ, even if the data differ there."""
+        values = self.model.values.copy()
+        for name, state in self.model.states.items():
+            rows, own = self.model.layout.states[name].rows, state.nuisances
+            if own.is_exact and own.discrepancy.kind == "none":
+                runs = self.simulated[rows]
+                values[rows] = np.where(np.ptp(runs, axis=1) > 0, values[rows], runs[:, 0])
+        return self.in_users_units(values[None])[0]
+
+    @cached_property
+    def is_nonnegative(self) -> Flags:
+        """For each output. A transform keeps its own domain."""
+        is_plain = self.ensemble.grid["state"].map(self.study.transform_of).to_numpy() == "none"
+        return is_plain & (self.ensemble.values.min(axis=0) >= 0)
 
     def in_users_units(self, values: Floats) -> Floats:
         states = self.model.layout.states.items()
@@ -116,21 +131,23 @@ class Runs:
         )
 
     @cached_property
+    def in_prior(self) -> Flags:
+        return np.abs(self.z).max(axis=1) < _FARTHEST
+
+    @cached_property
     def arrangement(self) -> tuple[Steps, Integers]:
-        steps, some = (
-            Steps.of(self.model.layout),
-            slice(None, None, self.simulated.shape[1] // _MOST_EXAMINED + 1),
-        )
-        inputs = self.z[self.ensemble.setting_of_run[some]]
-        blocks = find_repeats(inputs, self.simulated.T[some], steps.order)
+        steps, settings = Steps.of(self.model.layout), self.ensemble.setting_of_run
+        some = np.sort(np.random.default_rng(0).permutation(len(settings))[:_MOST_EXAMINED])
+        blocks = find_repeats(self.z[settings[some]], self.simulated.T[some], steps.order)
         return steps.in_blocks(blocks) if len(blocks) > 1 else steps, blocks
 
     def distances(self, posterior: Floats) -> Floats:
-        """Of each setting from the nearest of these draws."""
+        """Of each setting from the nearest of these draws; infinite outside the prior."""
         draws = posterior[:_MOST_DRAWS, : self.z.shape[1]]
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(draws.T)))
         whitener = axes / np.sqrt(variances.clip(1e-18))
-        return cdist(self.z @ whitener, draws @ whitener).min(axis=1)
+        nearest = cdist(self.z @ whitener, draws @ whitener).min(axis=1)
+        return np.where(self.in_prior, nearest, np.inf)
 
     def observed(
         self, runs: Integers, phi: Floats, rng: np.random.Generator

@@ -15,7 +15,7 @@ from scipy import special
 from scipy.optimize import minimize
 
 from stochcal.core.arrays import Floats, Integers
-from stochcal.sampling.mixture import fit_mixture
+from stochcal.sampling.mixture import Mixture
 
 POINTS = 10
 # In posterior sds. Several spacings serve a posterior of several scales, or a wrong one.
@@ -38,7 +38,7 @@ class Lines:
 
     @classmethod
     def through(
-        cls, z: Floats, posterior: Floats, parameters: int, rng: np.random.Generator
+        cls, z: Floats, prior: Mixture, posterior: Floats, parameters: int, rng: np.random.Generator
     ) -> "Lines":
         # Half as many lines follow each of φ, which matters only through θ.
         turns = np.r_[np.arange(z.shape[1]), np.arange(parameters)]
@@ -48,7 +48,6 @@ class Lines:
         steps *= np.exp(rng.uniform(np.log(_FINEST), np.log(_COARSEST), (len(z), 1)))
         true = rng.integers(POINTS, size=len(z))
         points = z[:, None] + (np.arange(POINTS) - true[:, None])[..., None] * steps[:, None]
-        prior = fit_mixture(np.unique(z, axis=0), 3, rng, points_each=40)
         density = prior.log_density(points.reshape(-1, z.shape[1]))
         return cls(points, true, axis, density.reshape(-1, POINTS))
 

@@ -26,7 +26,7 @@ _CLOSE, _UNSURE = 0.03, 1.5
 _VALUES_AT_ONCE = 30_000
 
 
-@stored("pool", "emulator families weights scale data scores coverage")
+@stored("pool", "emulator families weights scale data nonnegative scores coverage")
 class Pool:
     """The Gaussian emulator also marks where the model fails, and makes the predictions."""
 
@@ -37,6 +37,8 @@ class Pool:
     scale: InputScale
     data: Floats
     """The observations, in the user's units."""
+    nonnegative: Flags
+    """For each output of the grid: whether no run takes it below zero."""
     scores: pd.DataFrame
     """Each family that was tried: its `transform`, how far `behind`, its `se`, its `weight`."""
     coverage: pd.DataFrame
@@ -145,4 +147,13 @@ class PooledLikelihood:
     def field_sampler(
         self, layout: Layout, observed: Integers, rng: np.random.Generator
     ) -> Callable[[Floats, Values], FieldDraws]:
-        return self.gaussian.field_sampler(layout, observed, rng)
+        """The Gaussian emulator's draws given the data, kept above zero where all runs are."""
+        gaussian = self.gaussian.field_sampler(layout, observed, rng)
+        floor = np.where(self.pool.nonnegative[layout.nearest], 0, -np.inf)[:, None]
+
+        def draw(theta: Floats, values: Values) -> FieldDraws:
+            found = gaussian(theta, values)
+            field = np.maximum(found.field - found.delta, floor) + found.delta
+            return found._replace(simulator=np.maximum(found.simulator, floor), field=field)
+
+        return draw

@@ -87,7 +87,7 @@ def series_fitter(
         held_out = every[examples.fold, np.arange(len(weight))][:, None]
     cases = features.cases(examples.inputs[:, None], examples.values, held_out)
     # Counts stop at zero, where the network would have to undo a trend.
-    has_trend = guided or not examples.resolution.step.any()
+    has_trend = guided or not examples.resolution.is_counted
     trainers = [Trainer(own, examples.runs, has_trend) for own in cases]
 
     def fit(fold: int, rng: np.random.Generator) -> Series:
