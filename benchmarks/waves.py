@@ -58,7 +58,7 @@ def measure(name: str, keys: dict, exact: pd.DataFrame, task: tuple[dict, int]) 
     return {
         "problem": name,
         "design": "one shot" if design.get("waves") == 1 else "waves",
-        "settings": problem.study.design.settings,
+        "settings": problem.study.design.rows,
         "distance": distance,
         "seconds": time.process_time() - start,
     }

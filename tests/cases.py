@@ -53,7 +53,8 @@ def line_posterior(values, covariance, columns=LINE):
 
 def fit(problem):
     ensemble = make_ensemble(problem)
-    return emulate(problem, ensemble, basis(problem, ensemble))
+    surrogate = emulate(problem, ensemble, basis(problem, ensemble))
+    return surrogate.emulator if getattr(surrogate, "is_emulator", False) else surrogate
 
 
 def posterior_draws(problem):

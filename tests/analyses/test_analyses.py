@@ -44,7 +44,10 @@ def test_sobol_indices_of_a_line_have_their_closed_form():
 @pytest.mark.slow
 def test_the_sweep_follows_the_closed_form_as_the_discrepancy_grows():
     problem = line_problem(discrepancy={"correlation": "exponential", "length": 0.5})
-    table, values = sweep(problem, fit(problem)).tables["sweep"], line_data()["value"].to_numpy()
+    table, values = (
+        sweep(problem, make_ensemble(problem), fit(problem)).tables["sweep"],
+        line_data()["value"].to_numpy(),
+    )
     for scale in (0.001, 1.0):
         delta = (scale * max(values.std(), 0.6)) ** 2 * np.exp(-np.abs(TIME[:, None] - TIME) / 0.5)
         _, covariance, _ = line_posterior(values, delta + 0.04 * np.eye(len(TIME)))

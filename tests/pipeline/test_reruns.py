@@ -133,7 +133,7 @@ LIBRARY = {
     "analyses/sweep.py": SWEEP + REPORT,
     "sampling/chains.py": CALIBRATE + COMPARE + SWEEP + VALIDATE,
     "surrogates/emulator/basis.py": BASIS + ANALYSES,
-    "surrogates/koh.py": COMPARE + VALIDATE + REPORT,
+    "surrogates/koh.py": COMPARE + SWEEP + VALIDATE + REPORT,
     "surrogates/emulator/default.py": "emulate " + CALIBRATE + ANALYSES,
     "figures/analyses/sweep.py": SWEEP + REPORT,
     "inference/campaign.py": GATHER,

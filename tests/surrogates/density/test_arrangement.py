@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 from stochcal.surrogates.density.history import Steps
 from stochcal.surrogates.density.polynomial import fit_polynomial
 from stochcal.surrogates.density.repeats import find_repeats
-from stochcal.surrogates.density.scale import lattice_step
+from stochcal.surrogates.density.scale import lattice_step, quantile_residuals
 
 RNG = np.random.default_rng(0)
 THETA = RNG.normal(size=(250, 2)).repeat(2, axis=0)
@@ -73,3 +74,9 @@ def test_a_polynomial_keeps_curvature_and_drops_idle_inputs():
     fitted = fit_polynomial(inputs, rng.normal(truth(inputs), 0.1), np.ones(800), 800)
     assert np.abs(fitted.predict(new)[0] - truth(new)).mean() < 0.02
     assert np.ptp(fitted.predict(new * [1, 1, 0, 1])[0][:, 1]) < 1e-9
+
+
+def test_quantile_residuals_of_sparse_counts_are_standard_normal():
+    counts, law = np.random.default_rng(1).poisson(0.2, 2000), stats.poisson(0.2)
+    found = quantile_residuals(law.logcdf(counts - 1), law.logpmf(counts), law.logsf(counts))
+    assert stats.kstest(found, "norm").pvalue > 0.01

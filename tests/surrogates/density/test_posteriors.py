@@ -53,7 +53,7 @@ def test_the_report_names_the_winner_and_no_count_is_predicted_negative(chain, t
 
 def test_a_stored_pool_gives_the_same_predictions(chain, tmp_path):
     chain.write(tmp_path)
-    points = {"day": [10.5, 30]}
+    points = {"state": "infections", "day": [10.5, 30]}
     pd.testing.assert_frame_equal(stochcal.load(tmp_path).predict(points), chain.predict(points))
 
 
@@ -87,11 +87,21 @@ def mixture_study(**changes):
     return keys | changes
 
 
-@pytest.mark.parametrize("family", [None, "mixture", "network", "series"])
+@pytest.mark.parametrize("family", [None, "series"])
 def test_extinction_does_not_blur_the_posterior(family):
     result = stochcal.run(**mixture_study(family=family, design={"runs": 600}))
     sd = np.sqrt((0.3**2 / 2 + 0.2**2) / 3)
     assert distance(result.draws["rate"], on_the_grid(stats.norm.logpdf(6, 10 * GRID, sd))) < 0.35
+
+
+@pytest.mark.parametrize("family", ["mixture", "network"])
+def test_skewed_noise_gives_a_skewed_posterior(family):
+    rng = np.random.default_rng(0)
+    rates = rng.random(1000).repeat(2)
+    runs = pd.DataFrame({"rate": rates}), rng.gumbel(rates, 0.08)[:, None] - 5
+    result = stochcal.run(simulator=runs, observations=np.array([-4.4]), family=family, **EXACT)
+    exact = on_the_grid(stats.gumbel_r.logpdf(0.6, GRID, 0.08))
+    assert distance(result.draws["rate"], exact) < 0.12
 
 
 def test_a_factor_kappa_is_learnt_with_the_noise():

@@ -1,14 +1,14 @@
 """A network from a value's features and the parameters to that value's distribution."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from stochcal.core.arrays import Flags, Floats, Integers
 from stochcal.core.storage import stored
 from stochcal.surrogates.density import kernels
-from stochcal.surrogates.density.scale import within
+from stochcal.surrogates.density.scale import quantile_residuals
 from stochcal.surrogates.gp.regression import Scaling
 
 _BATCH, _RATE, _PENALTY = 256, 0.01, 0.15
@@ -64,11 +64,9 @@ class Network:
         )
 
     def normal_scores(self, cases: Cases) -> Floats:
-        """Of a point spread through each interval, as for randomised quantile residuals."""
-        point, far = within(cases.low, cases.high), 1e4 * self.sd
-        below = self.log_probabilities(cases._replace(low=point - far, high=point))
-        above = self.log_probabilities(cases._replace(low=point, high=point + far))
-        return np.sign(above - below) * special.ndtri_exp(np.minimum(below, above))
+        ends = cases.low - 1e4 * self.sd, cases.low, cases.high, cases.high + 1e4 * self.sd
+        parts = (cases._replace(low=low, high=high) for low, high in pairwise(ends))
+        return quantile_residuals(*map(self.log_probabilities, parts))
 
 
 def _standard(scalings: tuple[Scaling, ...], cases: Cases) -> tuple[Floats, Floats, Floats]:

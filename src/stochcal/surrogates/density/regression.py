@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numba import vectorize
+from scipy import special
 from scipy.linalg import solve_triangular
 
 from stochcal.core.arrays import Floats, Integers
@@ -12,7 +13,7 @@ from stochcal.core.storage import stored
 from stochcal.surrogates.density import kernels
 from stochcal.surrogates.density.examples import Examples
 from stochcal.surrogates.density.polynomial import Polynomial, fit_polynomial
-from stochcal.surrogates.density.scale import POWERS, Resolution, within
+from stochcal.surrogates.density.scale import POWERS, Resolution, quantile_residuals
 
 _SHARES = (0.35, 0.7, 1.0)
 TESTED_SHARE = 0.5
@@ -52,8 +53,11 @@ class LocalRegression:
         return _log_mass(*self.whitened(inputs, values)).sum(axis=(2, 3))
 
     def normal_scores(self, inputs: Floats, data: Floats) -> Floats:
-        ends = (end.reshape(len(inputs), -1) for end in self.whitened(inputs[None], data[None]))
-        return within(*ends)[:, np.argsort(self.blocks.ravel())]
+        low, high = (
+            end.reshape(len(inputs), -1) for end in self.whitened(inputs[None], data[None])
+        )
+        parts = special.log_ndtr(low), _log_mass(low, high), special.log_ndtr(-high)
+        return quantile_residuals(*parts)[:, np.argsort(self.blocks.ravel())]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Power transforms of the observations, each value standing for an interval around itself."""
 
 import numpy as np
+from scipy import special
 
 from stochcal.core.arrays import Floats
 from stochcal.core.storage import stored
@@ -19,9 +20,12 @@ def modulus(values: Floats, power: float) -> Floats:
     return np.copysign(np.log1p(size) if power == 0 else ((1 + size) ** power - 1) / power, values)
 
 
-def within(low: Floats, high: Floats) -> Floats:
-    """A point of each interval. Along the last axis, the points are spread as if at random."""
-    return low + (high - low) * np.random.default_rng(0).random(low.shape[-1])
+def quantile_residuals(below: Floats, inside: Floats, above: Floats) -> Floats:
+    """Dunn & Smyth's (1996), from the log probabilities of an interval and of either side."""
+    share = np.random.default_rng(0).random(inside.shape[-1])
+    below = np.logaddexp(below, inside + np.log(share))
+    above = np.logaddexp(above, inside + np.log1p(-share))
+    return np.sign(above - below) * special.ndtri_exp(np.minimum(below, above))
 
 
 def lattice_step(values: Floats) -> float:
