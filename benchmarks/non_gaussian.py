@@ -17,7 +17,8 @@ from benchmarks.stochastic_exact import exact
 
 BUDGET = {"design": {"runs": 1000}}
 PLAIN = BUDGET | {"discrepancy": "none"}
-DATA_SETS = range(1, 6)
+# Coverage needs more truths than a median does.
+DATA_SETS = {False: range(1, 6), True: range(1, 11)}
 # `direct` is the river's reference, and is far from exact for the records that freeze hardest.
 RIVERS = (0, 1, 2, 4, 6)
 ERRORS = {"population": {"error": {"sd": stochastic.ERROR_PRIOR}}, "markov_river": {}}
@@ -46,7 +47,7 @@ def against_exact(defaults: bool) -> pd.DataFrame:
     cases = [
         (name, index)
         for name in stochastic.NAMES
-        for index in (RIVERS if name == "markov_river" else DATA_SETS)
+        for index in (RIVERS if name == "markov_river" else DATA_SETS[defaults])
     ]
     rows = pd.concat(on_all_cores(one, cases), keys=cases, names=["problem", "data"])
     each = rows.groupby(level=["problem", "data"], sort=False).mean().groupby(level=0, sort=False)
