@@ -1,5 +1,7 @@
 """Choose where to run the simulator: first to fill the space, then where the posterior is."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
@@ -13,6 +15,7 @@ from stochcal.problem import Problem
 from stochcal.sampling.mixture import fit_mixture
 from stochcal.sampling.modes import search_for_modes
 from stochcal.sampling.population import flatten, flattening_power, from_prior, refresh, temper
+from stochcal.study.model import Design
 from stochcal.surrogates.density.fit import rough_surrogate
 from stochcal.surrogates.density.pool import Pool
 from stochcal.surrogates.emulator.default import Emulator
@@ -21,7 +24,7 @@ from stochcal.surrogates.gp.regression import Scaling
 _EXPLORING_SHARE = 0.2
 _EXPLORING_POWER = 0.3
 _CANDIDATES = 500
-_IN_A_POOL = 1.25
+_IN_A_POOL, _AFFORDABLE_SETTINGS = 1.25, 1000
 
 
 def design(
@@ -40,23 +43,22 @@ def design(
     if runs is None or 0 < len(problem.screen(runs).possible.settings) < FEWEST_SETTINGS:
         return Wave(space.table(_fill_space(space, count, earlier, rng)))
     surrogate = rough_surrogate(problem, runs, cores)
-    settings = (
-        -(-count // _runs_per_setting(surrogate, count))
-        if problem.study.design.counts_runs
-        else count
-    )
+    settings = math.ceil(count / _runs_per_setting(problem.study.design, surrogate, count))
     if isinstance(surrogate, Pool):
-        chosen, posterior = _tempered(Posterior(problem, surrogate, cores), int(settings), rng)
+        chosen, posterior = _tempered(Posterior(problem, surrogate, cores), settings, rng)
     else:
-        chosen, posterior = _informative(problem, surrogate, int(settings), earlier, rng)
+        chosen, posterior = _informative(problem, surrogate, settings, earlier, rng)
     return Wave(space.table(np.resize(chosen, (count, len(space.names)))), space.table(posterior))
 
 
-def _runs_per_setting(surrogate: Emulator | Pool, count: int) -> float:
+def _runs_per_setting(budget: Design, surrogate: Emulator | Pool, count: int) -> float:
     """Only the Gaussian emulator needs replicates to learn the noise. A pool predicts with it."""
-    if isinstance(surrogate, Pool):
-        return _IN_A_POOL
-    return int(np.clip(count // 10, 2, STOCHASTIC_REPLICATES)) if surrogate.is_noisy else 1
+    fewest = budget.rows / _AFFORDABLE_SETTINGS
+    if budget.counts_runs and isinstance(surrogate, Pool):
+        return max(_IN_A_POOL, fewest)
+    if budget.counts_runs and isinstance(surrogate, Emulator) and surrogate.is_noisy:
+        return max(min(count // 10, STOCHASTIC_REPLICATES), 2, fewest)
+    return 1
 
 
 def _tempered(posterior: Posterior, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ def family_tables(surrogate: Surrogate) -> list[PageTable]:
     if not isinstance(surrogate, Pool):
         return []
     scores = [
-        [row.family, row.transform, f"{row.weight:.2f}", f"{row.behind:.3f} ± {row.se:.3f}"]
+        [row.family, row.transform, f"{row.weight:.2f}", f"{max(row.behind, 0):.3f} ± {row.se:.3f}"]
         for row in surrogate.scores.sort_values(
             ["weight", "behind"], ascending=[False, True]
         ).itertuples()

@@ -53,7 +53,7 @@ def _as_day(given: Any) -> str:
 class Design(Section):
     """Where the simulator is run."""
 
-    runs: int | None = Field(default=None, ge=10, le=MOST_SETTINGS)
+    runs: int | None = Field(default=None, ge=10, le=MOST_RUNS)
     """The most simulator calls, which stochcal shares out among new settings and replicates."""
     settings: int | None = Field(default=None, ge=4, le=MOST_SETTINGS)
     """The whole budget of parameter settings. By default 100, or as `runs` allows."""
@@ -69,6 +69,8 @@ class Design(Section):
         runs = self.rows * (self.replicates or 1)
         if runs > MOST_RUNS:
             raise ValueError(f"settings × replicates is past the limit of {MOST_RUNS:,} runs")
+        if self.rows > MOST_SETTINGS:
+            raise ValueError(f"over {MOST_SETTINGS:,} `runs` need `settings` or `replicates` too")
         if self.runs and (runs > self.runs or self.rows < FEWEST_SETTINGS):
             raise ValueError(f"{self.runs:,} `runs` are too few for these settings and replicates")
         return self

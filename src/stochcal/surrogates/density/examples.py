@@ -17,7 +17,7 @@ from stochcal.surrogates.density.history import Steps
 from stochcal.surrogates.density.repeats import find_repeats
 from stochcal.surrogates.density.scale import Resolution
 
-_MOST_EXAMINED, _MOST_DRAWS, _MOST_COPIES = 2000, 300, 10
+_MOST_EXAMINED, _MOST_DRAWS, _MOST_COPIES, _MOST_VALUES = 2000, 300, 10, 1_000_000
 _FROM_THE_PRIOR, _FARTHEST = 0.1, 5
 FOLDS = 4
 
@@ -173,12 +173,15 @@ class Runs:
             if is_plain and not self.model.priors
             else int(np.clip(count // (size * total), 1, _MOST_COPIES))
         )
-        runs = np.tile(np.arange(total), copies)
+        runs, distances = np.tile(np.arange(total), copies), self.distances(posterior)
+        if size * total > _MOST_VALUES:
+            chance = nearness(distances[self.ensemble.setting_of_run], 0.5) + 0.1
+            runs = rng.choice(total, _MOST_VALUES // size, replace=False, p=chance / chance.sum())
         phi = around(posterior[:, self.z.shape[1] :], len(runs), rng)
         wide = rng.random(len(runs)) < _FROM_THE_PRIOR
         phi[wide] = rng.standard_normal(phi[wide].shape)
         points, drawn = self.observed(runs, phi, rng)
-        settings, distances = self.ensemble.setting_of_run[runs], self.distances(posterior)
+        settings = self.ensemble.setting_of_run[runs]
         return Examples(
             scale(points),
             self.resolution.rounded(self.in_users_units(drawn)),

@@ -75,11 +75,9 @@ class Pool:
 
     def likelihood(self, study: Study, model: ObservationModel, cores: int = 1) -> Likelihood:
         gaussian = self.emulator.likelihood(study, model, cores)
-        return (
-            gaussian
-            if self.is_emulator
-            else PooledLikelihood(self, gaussian, [*model.priors], cores)
-        )
+        if self.is_emulator:
+            return gaussian
+        return PooledLikelihood(self, gaussian, [*model.priors], cores)
 
     def summarise(self, study: Study, layout: Layout, theta: Floats) -> Floats:
         return self.emulator.summarise(study, layout, theta)
@@ -101,7 +99,8 @@ class PooledLikelihood:
         if not (possible := np.isfinite(total)).any():
             return total
         if own:
-            total = (1 - own) * total + own * self.gaussian.log_likelihood(theta, values)
+            gaussian = self.gaussian.log_likelihood(theta, values)  # It includes the chance.
+            total[possible] = (1 - own) * total[possible] + own * gaussian[possible]
         inputs = self._inputs(theta, values)[possible]
 
         def of(rows: Floats) -> Floats:
@@ -133,10 +132,7 @@ class PooledLikelihood:
         if not (leader := pool.weights.argmax()):
             return found
         member = pool.families[leader - 1].members[0]
-        z, sd = (
-            member.normal_scores(self._inputs(theta, values), pool.data).T,
-            np.sqrt(found.variance),
-        )
+        z, sd = member.normal_scores(self._inputs(theta, values), pool.data).T, found.variance**0.5
         return found._replace(residual=z * sd, misfit=z**2, error=z * found.error_variance / sd)
 
     def replicate(
