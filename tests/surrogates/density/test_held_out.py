@@ -39,9 +39,14 @@ def test_an_overconfident_likelihood_is_widened_by_its_errors_variance(error):
 
 
 def test_families_are_weighted_by_the_precision_of_their_errors():
-    assert shares(tried(1, 0.5, 6), False) == pytest.approx([0.2, 0.8, 0], abs=0.08)
+    assert shares(tried(1, 0.5, 6)) == pytest.approx([0.2, 0.8, 0], abs=0.08)
 
 
 def test_a_favourite_stays_unless_it_is_clearly_beaten():
-    assert shares(tried(0.1, 0, count=300), True).tolist() == [1, 0]
-    assert shares(tried(2, 0, count=300), True)[1] > 0.9
+    assert shares(tried(0.1, 0, count=300), favours_emulator=True).tolist() == [1, 0]
+    assert shares(tried(2, 0, count=300), favours_emulator=True)[1] > 0.9
+
+
+def test_the_emulator_needs_a_lead_since_its_tests_flatter_it():
+    assert shares(tried(0, 0.15), has_emulator=True).tolist() == [0, 1]
+    assert shares(tried(0, 1), has_emulator=True)[0] > 0.9

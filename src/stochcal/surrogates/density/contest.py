@@ -116,7 +116,7 @@ class Contest:
             )
         has_emulator = GAUSSIAN in names
         tests = self._tests(focus, scale, families, has_emulator, effort)
-        whole = shares(tests, favours_emulator)
+        whole = shares(tests, has_emulator, favours_emulator)
         weights = whole * power(tests, whole, self.count)
         scores = tests.table(weights).assign(
             family=names, transform=["none"] * has_emulator + [f.transform for f in families]

@@ -44,6 +44,7 @@ class ResidualMixture:
         flat = (residuals / inflation).reshape(-1, residuals.shape[3])
         found = log_sum_exp(self.log_terms(flat)).reshape(residuals.shape[:3])
         total = (found + np.log(width / inflation).sum(axis=3)).sum(axis=2)
+        total += self.regression.mean.discount(inputs)
         # Thin components have thin tails, so a little of the plain regression stands behind them.
         return np.logaddexp(total, np.log(_STRAY) + self.regression.log_probability(inputs, values))
 

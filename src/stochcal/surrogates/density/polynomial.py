@@ -37,6 +37,14 @@ class Polynomial:
         spread = terms @ self.leverage
         return terms @ self.coefficients, np.sqrt(1 + np.vecdot(spread, spread))
 
+    def discount(self, inputs: Floats) -> Floats:
+        """The log of a factor on the likelihood: 1 among the runs, and soon 0 beyond them.
+
+        Out there a polynomial meets any data somewhere, over a volume that could make a false mode.
+        """
+        spread = self.terms(inputs.reshape(-1, inputs.shape[-1])) @ self.leverage
+        return -1.5 * np.log1p(np.vecdot(spread, spread) ** 4).reshape(inputs.shape[:-1])
+
 
 def _terms(white: Floats, factors: Integers) -> Floats:
     padded = np.ones((white.shape[1] + 1, len(white)))

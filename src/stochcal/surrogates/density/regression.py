@@ -1,7 +1,7 @@
 """Gaussian noise of one covariance around a polynomial, on the power that suits the runs best."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 import numpy as np
 from numba import vectorize
@@ -15,7 +15,7 @@ from stochcal.surrogates.density.examples import Examples
 from stochcal.surrogates.density.polynomial import Polynomial, fit_polynomial
 from stochcal.surrogates.density.scale import POWERS, Resolution, quantile_residuals
 
-_SHARES = (0.35, 0.7, 1.0)
+_SHARES, _SCORED_FOLDS, _CLEARLY = (1.0, 0.7, 0.35), 2, 2
 TESTED_SHARE = 0.5
 
 
@@ -50,7 +50,9 @@ class LocalRegression:
         return (white - half) / inflation, (white + half) / inflation
 
     def log_probability(self, inputs: Floats, values: Floats) -> Floats:
-        return _log_mass(*self.whitened(inputs, values)).sum(axis=(2, 3))
+        return _log_mass(*self.whitened(inputs, values)).sum(axis=(2, 3)) + self.mean.discount(
+            inputs
+        )
 
     def normal_scores(self, inputs: Floats, data: Floats) -> Floats:
         low, high = (
@@ -103,14 +105,28 @@ class Neighbourhood:
         whitener = solve_triangular(root, np.eye(len(root)), lower=True)
         return LocalRegression(examples.blocks, examples.resolution, self.power, mean, whitener)
 
-    def score(self) -> float:
+    @cached_property
+    def scores(self) -> Floats:
+        """Each run's mean log probability, when held out."""
+        examples, found = self.examples, np.empty(len(self.examples.run))
+        for fold in range(_SCORED_FOLDS):
+            held = examples.fold == fold
+            inputs, values = examples.inputs[held, None], examples.values[held]
+            found[held] = self.fit(fold).log_probability(inputs, values)[:, 0]
+        scored = examples.fold < _SCORED_FOLDS
+        run = np.unique(examples.run[scored], return_inverse=True)[1]
+        return np.bincount(run, found[scored]) / np.bincount(run)
+
+    def or_else(self, other: "Neighbourhood") -> "Neighbourhood":
+        """This one, unless the other clearly predicts the runs near the posterior better."""
         examples = self.examples
-        held = examples.fold == 0
-        found = self.fit(0).log_probability(examples.inputs[held, None], examples.values[held])
-        weight = examples.nearness(TESTED_SHARE)[held]
+        scored = examples.fold < _SCORED_FOLDS
+        first = np.unique(examples.run[scored], return_index=True)[1]
+        weight, gains = examples.nearness(TESTED_SHARE)[scored][first], other.scores - self.scores
         # A few wild runs at the edge must not decide.
-        floor = np.quantile(found, 0.05, weights=weight[:, None], method="inverted_cdf")
-        return float(np.average(np.maximum(found[:, 0], floor), weights=weight))
+        ends = np.quantile(gains, [0.02, 0.98], weights=weight, method="inverted_cdf")
+        gains = weight * gains.clip(*ends)
+        return other if gains.sum() > _CLEARLY * np.sqrt(len(gains)) * gains.std() else self
 
 
 def _shrunk(covariance: Floats, count: float) -> Floats:
@@ -123,7 +139,8 @@ def _shrunk(covariance: Floats, count: float) -> Floats:
 
 
 def best_neighbourhood(examples: Examples) -> Neighbourhood:
-    """The power, and then the reach, that predict held-out runs near the posterior best."""
+    """The mildest power, and then the widest reach, that no other clearly beats."""
     powers = (Neighbourhood(examples, power, _SHARES[1]) for power in POWERS.values())
-    power = max(powers, key=Neighbourhood.score).power
-    return max((Neighbourhood(examples, power, s) for s in _SHARES), key=Neighbourhood.score)
+    best = reduce(Neighbourhood.or_else, powers)
+    reaches = (best if share == best.share else replace(best, share=share) for share in _SHARES)
+    return reduce(Neighbourhood.or_else, reaches)

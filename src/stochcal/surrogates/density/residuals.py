@@ -17,7 +17,9 @@ class ResidualNetwork:
 
     def log_probability(self, inputs: Floats, values: Floats) -> Floats:
         cases = _cases(self.regression, self.steps, inputs, values)
-        return self.network.log_probabilities(cases).sum(axis=2)
+        return self.network.log_probabilities(cases).sum(axis=2) + self.regression.mean.discount(
+            inputs
+        )
 
     def normal_scores(self, inputs: Floats, data: Floats) -> Floats:
         cases = _cases(self.regression, self.steps, inputs[None], data[None])
