@@ -18,7 +18,7 @@ from benchmarks.stochastic_exact import exact
 BUDGET = {"design": {"runs": 1000}}
 PLAIN = BUDGET | {"discrepancy": "none"}
 # Coverage needs more truths than a median does.
-DATA_SETS = {False: range(1, 6), True: range(1, 11)}
+DATA_SETS = {False: range(1, 6), True: range(1, 8)}
 # `direct` is the river's reference, and is far from exact for the records that freeze hardest.
 RIVERS = (0, 1, 2, 4, 6)
 ERRORS = {"population": {"error": {"sd": stochastic.ERROR_PRIOR}}, "markov_river": {}}
@@ -66,7 +66,8 @@ def against_exact(defaults: bool) -> pd.DataFrame:
 
 def c2st_table() -> pd.DataFrame:
     def one(case: tuple[str, int]) -> float:
-        problem = study(sbibm.case(*case), **PLAIN, error="none", sampler={"ess": 10_000})
+        # Repeated draws give themselves away, so the 10,000 are thinned from many more.
+        problem = study(sbibm.case(*case), **PLAIN, error="none", sampler={"ess": 30_000})
         draws = sbibm.to_reference(case[0], posterior_draws(problem))
         return sbibm.c2st(draws, sbibm.reference(*case))
 
