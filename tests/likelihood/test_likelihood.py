@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from cases import assert_moments, fit
+from cases import assert_moments
 from scipy import stats
 
+from stochcal.api import make_ensemble
 from stochcal.data.grid import locate
 from stochcal.inference.draws import Draws
 from stochcal.inference.posterior import Posterior
@@ -20,6 +21,7 @@ from stochcal.likelihood.terms import White
 from stochcal.problem import Problem
 from stochcal.study.load import build_study
 from stochcal.surrogates.emulator.correlation import Variances
+from stochcal.surrogates.emulator.fit import default_emulator
 from stochcal.surrogates.gp.regression import fit_regression
 
 CORRELATIONS = {
@@ -119,7 +121,8 @@ CASES = [(name, ["north", "south"]) for name in CORRELATIONS] + [("matern32", [0
 @pytest.fixture(scope="module", params=CASES, ids=str)
 def case(request):
     problem = make_problem(*request.param)
-    emulator = with_changing_correlation(replace(fit(problem), local_expert=None))
+    fitted = default_emulator(problem, make_ensemble(problem))
+    emulator = with_changing_correlation(replace(fitted, local_expert=None))
     # Whether a fit leaves any truncation is a matter of chance.
     expert, truncation = emulator.global_expert, np.linspace(0.01, 0.03, len(emulator.grid))
     basis = replace(expert.basis, truncation_sd=truncation, truncation_lag_one=np.array([0.3, 0.6]))
