@@ -85,7 +85,7 @@ class Campaign:
         return self.simulation.runs_by_row(rows, sum(self.sizes[:index]), part)
 
     def _as_run(self, index: int) -> Wave:
-        """The first rows are chosen before any run. If that is random, half of them run twice."""
+        """Of the rows chosen before any run, a random simulator runs the first half twice."""
         wave = self.wave(index)
         if not self.study.design.counts_runs or self.replicates == 1:
             return wave

@@ -29,8 +29,7 @@ class Posterior:
 
     def split(self, points: Floats) -> tuple[Floats, Values]:
         """θ, and the observation model's parameters by name."""
-        count = len(self.parameters.names)
-        return points[:, :count], dict(zip(self.model.priors, points.T[count:], strict=True))
+        return self.model.split(points)
 
     def log_likelihood(self, points: Floats) -> Floats:
         """For rows of θ followed by the observation model's parameters, in the user's units."""

@@ -68,6 +68,11 @@ class ObservationModel:
     def points(self) -> pd.DataFrame:
         return self.layout.points
 
+    def split(self, points: Floats) -> tuple[Floats, Values]:
+        """From rows of θ followed by this model's parameters: θ, and those by name."""
+        count = points.shape[1] - len(self.priors)
+        return points[:, :count], dict(zip(self.priors, points.T[count:], strict=True))
+
     def residual(self, simulated: Floats, values: Values) -> Floats:
         """y − κ χ − the mean of δ."""
         residual = np.empty_like(simulated)

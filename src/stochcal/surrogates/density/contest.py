@@ -8,7 +8,7 @@ import pandas as pd
 from stochcal.core.arrays import Floats, Integers
 from stochcal.core.threads import in_threads
 from stochcal.data.ensemble import Ensemble
-from stochcal.likelihood.nuisance import DATA, Values
+from stochcal.likelihood.nuisance import DATA
 from stochcal.parameters.space import Space
 from stochcal.problem import Problem
 from stochcal.sampling.mixture import Mixture, fit_mixture
@@ -55,7 +55,7 @@ class Contest:
         self.model = problem.observation_model(ensemble.grid)
         self.space = Space(problem.space.priors | self.model.priors)
         self.count, self.cores = len(problem.space.names), cores
-        self.runs = Runs(problem.study, self.space, self.model, ensemble)
+        self.runs = Runs(problem.study, problem.space, self.space, self.model, ensemble)
         self.names = suitable_families(problem.study.family, self.runs)
 
     @classmethod
@@ -92,7 +92,7 @@ class Contest:
         likelihood = surrogate.likelihood(self.problem.study, self.model, self.cores)
 
         def posterior(z: Floats) -> Floats:
-            theta, values = self._split(self.space.from_normal(z))
+            theta, values = self.model.split(self.space.from_normal(z))
             found = likelihood.log_likelihood(theta, values) + log_prior(z)
             return np.where(self.problem.space.allows(theta), found, -np.inf)
 
@@ -134,10 +134,6 @@ class Contest:
             scores,
             pd.DataFrame(coverage, self.space.names)[: self.count],
         )
-
-    def _split(self, points: Floats) -> tuple[Floats, Values]:
-        values = dict(zip(self.model.priors, points.T[self.count :], strict=True))
-        return points[:, : self.count], values
 
     def _tested_runs(self, distances: Floats, effort: Effort) -> Integers:
         """Held-out runs near the posterior, each about once for every parameter if affordable."""
@@ -185,7 +181,7 @@ class Contest:
             own = np.flatnonzero(folds[settings] == fold)
             if has_emulator:
                 emulator = self.emulator.given_only(folds != fold)
-                theta, given = self._split(np.concatenate(points[own]))
+                theta, given = self.model.split(np.concatenate(points[own]))
                 found[0, own] = (
                     emulator.likelihood(runs.study, self.model)
                     .log_likelihood(theta, {**given, DATA: np.repeat(drawn[own], POINTS, axis=0)})

@@ -82,6 +82,7 @@ class Runs:
     """An ensemble at the observations, from which examples are drawn."""
 
     study: Study
+    parameters: Space
     space: Space
     """Of θ, then the observation model's parameters."""
     model: ObservationModel
@@ -125,10 +126,7 @@ class Runs:
     def z(self) -> Floats:
         """The settings in the samplers' space."""
         theta = self.ensemble.settings.to_numpy(float)
-        pairs = zip(self.space.distributions, theta.T, strict=False)
-        return np.column_stack([prior.to_normal(x) for prior, x in pairs]).clip(
-            -_FARTHEST, _FARTHEST
-        )
+        return self.parameters.to_normal(theta).clip(-_FARTHEST, _FARTHEST)
 
     @cached_property
     def in_prior(self) -> Flags:
@@ -158,7 +156,7 @@ class Runs:
         points[:, : self.z.shape[1]] = self.ensemble.settings.to_numpy(float)[settings]
         drawn = []
         for rows in np.array_split(np.arange(len(runs)), len(runs) // 500 + 1):
-            values = dict(zip(self.model.priors, points[rows, self.z.shape[1] :].T, strict=True))
+            values = self.model.split(points[rows])[1]
             drawn.append(self.model.draw(self.simulated[:, runs[rows]], values, rng).T)
         return points, np.vstack(drawn)
 

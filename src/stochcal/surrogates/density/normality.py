@@ -21,8 +21,8 @@ def is_gaussian(runs: Runs, emulator: Emulator, focus: Floats, rng: np.random.Ge
     # The smallest errors that are plausible hide the least.
     phi = np.tile(np.quantile(focus[:, count:], 0.1, axis=0), (len(near), 1))
     points, drawn = runs.observed(near, phi, rng)
-    values = dict(zip(model.priors, points.T[count:], strict=True)) | {DATA: drawn}
-    found = emulator.likelihood(runs.study, model).residuals(points[:, :count], values)
+    theta, values = model.split(points)
+    found = emulator.likelihood(runs.study, model).residuals(theta, {**values, DATA: drawn})
     served = found.variance.all(axis=0)
     residuals = (found.residual[:, served] / np.sqrt(found.variance[:, served])).T
     if len(residuals) < 2 * _DIRECTIONS:

@@ -1,6 +1,6 @@
 """Gaussian noise of one covariance around a polynomial, on the power that suits the runs best."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -69,6 +69,7 @@ class Neighbourhood:
     examples: Examples
     power: float
     share: float
+    _fitted: dict[int, LocalRegression] = field(default_factory=dict, init=False)
 
     @cached_property
     def ends(self) -> Floats:
@@ -83,14 +84,16 @@ class Neighbourhood:
         per_run = np.bincount(examples.run, weight)
         return weight, per_run.sum() ** 2 / (per_run @ per_run) * len(examples.blocks)
 
-    def mean(self, fold: int) -> Polynomial:
-        (weight, count), examples = self.weight(fold), self.examples
-        targets = self.ends.mean(axis=(0, 2))
-        return fit_polynomial(examples.inputs, targets, weight, count / len(examples.blocks))
-
     def fit(self, fold: int) -> LocalRegression:
+        """Without the fold. Every family builds on these, so each is fitted once."""
+        if fold not in self._fitted:
+            self._fitted[fold] = self._fit(fold)
+        return self._fitted[fold]
+
+    def _fit(self, fold: int) -> LocalRegression:
         examples, middle = self.examples, self.ends.mean(axis=0)
-        (weight, count), mean = self.weight(fold), self.mean(fold)
+        (weight, count), targets = self.weight(fold), self.ends.mean(axis=(0, 2))
+        mean = fit_polynomial(examples.inputs, targets, weight, count / len(examples.blocks))
         predicted, inflation = mean.predict(examples.inputs)
         # A fitted run's residual is too small by about as much as a new one's is too large.
         residuals = (middle - predicted[:, None]) * np.minimum(inflation, 2)[:, None, None]

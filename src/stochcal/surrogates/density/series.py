@@ -81,7 +81,7 @@ def series_fitter(
     weight = examples.nearness(TESTED_SHARE) + _FAR_WEIGHT
     typical = np.tile(np.average(near.ends.mean(axis=(0, 2)), 0, weight), len(examples.blocks))
     features = SeriesFeatures(examples.steps, examples.resolution.take(order), near.power, typical)
-    means, held_out = [near.mean(fold) if guided else None for fold in range(FOLDS)], None
+    means, held_out = [near.fit(fold).mean if guided else None for fold in range(FOLDS)], None
     if guided:  # A mean that had seen its own example would seem better than it is.
         every = np.array([mean.predict(examples.inputs)[0] for mean in means if mean])
         held_out = every[examples.fold, np.arange(len(weight))][:, None]
