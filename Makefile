@@ -1,5 +1,5 @@
 # `make` runs the paper's studies. Paths stay relative, so the folder's name may have spaces.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 CORES ?= 2
 RUN = .venv/bin/python -m
 READY = .venv/.installed
@@ -17,7 +17,7 @@ test: $(READY)
 
 # The oldest Python and dependencies that pyproject.toml allows. Needs uv.
 test-lowest:
-	uv venv --quiet --clear --python 3.11 "$(LOWEST)"
+	uv venv --quiet --clear --python 3.14 "$(LOWEST)"
 	uv pip install --quiet --compile-bytecode --python "$(LOWEST)" --resolution lowest-direct \
 		--editable ".[cluster]" "pytest>=9" "pytest-xdist>=3.8"
 	"$(LOWEST)/bin/python" -m pytest --numprocesses $(CORES) $(PYTEST_ARGS)
@@ -50,5 +50,5 @@ $(READY): requirements.txt pyproject.toml
 
 # Needs uv. Add `--upgrade` to move past the present pins.
 pins:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --quiet \
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.14 --quiet \
 		--no-annotate --custom-compile-command "make pins" --output-file requirements.txt

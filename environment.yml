@@ -2,7 +2,7 @@
 name: stochcal
 channels: [conda-forge]
 dependencies:
-  - python=3.12
+  - python=3.14
   - make
   - pip
   - pip:
