@@ -37,6 +37,7 @@ class Mentions:
         searched = (os.environ.get(name, "").split(os.pathsep) for name in _SEARCH_PATHS)
         self.folders = [Path(p) for paths in (*searched, sys.path) for p in paths if p[:1] == "/"]
         self._texts: list[str] = []
+        self._searches: dict[str, tuple[int, bool]] = {}
         self._take(getattr(around.spec, "command", ""), around.folder)
         for user in functions_of(around.spec):
             self._take("\n".join(f'"{word}"' for word in callables.words_of(user)), around.folder)
@@ -77,8 +78,14 @@ class Mentions:
         return [f for f in found if not self.around.folder.is_relative_to(f) and self.has(f.name)]
 
     def has(self, word: str) -> bool:
-        whole = re.compile(rf"(?<![A-Za-z]){re.escape(word)}(?![A-Za-z])")
-        return any(word in text and whole.search(text) for text in self._texts)
+        """A program's text may run to many megabytes, so each is searched for a word only once."""
+        searched, is_found = self._searches.get(word, (0, False))
+        if not is_found and searched < len(self._texts):
+            # A pattern that starts with the word itself is far faster.
+            whole = re.compile(rf"{re.escape(word)}(?<![A-Za-z]{re.escape(word)})(?![A-Za-z])")
+            is_found = any(word in text and whole.search(text) for text in self._texts[searched:])
+            self._searches[word] = len(self._texts), is_found
+        return is_found
 
     def _take(self, text: str, beside: Path) -> None:
         self._texts.append(text)
