@@ -5,7 +5,7 @@ RUN = .venv/bin/python -m
 READY = .venv/.installed
 LOWEST ?= .venv-lowest
 
-.PHONY: studies env test test-quick test-lowest test-slurm lint pins
+.PHONY: studies env test test-quick test-thorough test-lowest test-slurm lint pins
 
 studies: $(READY)
 	$(RUN) snakemake --cores $(CORES)
@@ -13,7 +13,10 @@ studies: $(READY)
 env: $(READY)
 
 test: $(READY)
-	$(RUN) pytest --numprocesses $(CORES) $(PYTEST_ARGS)
+	$(RUN) pytest --numprocesses $(CORES) -m "not thorough" $(PYTEST_ARGS)
+
+test-thorough: $(READY)
+	$(RUN) pytest --numprocesses $(CORES) -m thorough $(PYTEST_ARGS)
 
 # The oldest Python and dependencies that pyproject.toml allows. Needs uv.
 test-lowest:
@@ -23,7 +26,7 @@ test-lowest:
 	"$(LOWEST)/bin/python" -m pytest --numprocesses $(CORES) $(PYTEST_ARGS)
 
 test-quick: $(READY)
-	$(RUN) pytest --numprocesses $(CORES) -m "not slow"
+	$(RUN) pytest --numprocesses $(CORES) -m "not slow and not thorough"
 
 # The Slurm plugin slows every start where there is no cluster, so it gets an environment of its
 # own. That lies outside this folder, whose path may have a space, which a cluster's jobs refuse.
@@ -46,6 +49,7 @@ $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(RUN) pip install --quiet --disable-pip-version-check --requirement requirements.txt
 	$(RUN) pip install --quiet --disable-pip-version-check --no-deps --editable .
+	$(RUN) compileall -q src
 	touch $@
 
 # Needs uv. Add `--upgrade` to move past the present pins.

@@ -1,4 +1,4 @@
-# design → simulate → gather → basis → emulate → calibrate → predict → figures → report
+# design → simulate → gather → basis → emulate → calibrate → assess → predict → figures → report
 
 from pathlib import Path
 

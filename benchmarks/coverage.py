@@ -61,7 +61,7 @@ def exact_widths(name: str, case: Synthetic, ensemble: Ensemble) -> pd.Series:
         ess=100,
         most_draws=200,
         readout=space.from_normal,
-    )
+    ).draws
     return pd.Series(np.ptp(np.quantile(draws, [0.05, 0.95], axis=(0, 1)), axis=0), space.names)
 
 

@@ -1,6 +1,7 @@
 """Run studies in memory, and find exact posteriors to judge them by."""
 
 import os
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -10,16 +11,21 @@ from ruamel.yaml import YAML
 from threadpoolctl import threadpool_limits
 
 from benchmarks import problems
-from benchmarks.distance import LEVELS
+from benchmarks.distance import LEVELS, distances
+from stochcal.analyses.checks import findings
 from stochcal.api import make_ensemble
 from stochcal.core.parallel import in_parallel
 from stochcal.data.ensemble import Ensemble
+from stochcal.inference.accuracy import assess
 from stochcal.inference.calibrate import calibrate
+from stochcal.inference.outcome import Outcome
+from stochcal.inference.predict import predict
 from stochcal.problem import Problem
 from stochcal.sampling.chains import sample
 from stochcal.sampling.population import log_prior
 from stochcal.study.load import build_study
 from stochcal.surrogates.emulate import emulate
+from stochcal.surrogates.emulator.basis import basis
 
 CONFIG = problems.ROOT / "config"
 OUTPUT = problems.ROOT / "results" / "benchmarks"
@@ -38,6 +44,32 @@ def posterior_draws(problem: Problem, ensemble: Ensemble | None = None) -> pd.Da
     return calibrate(problem, emulate(problem, ensemble, None)).table()
 
 
+def assessed(problem: Problem, exact: pd.DataFrame) -> tuple[dict, pd.DataFrame]:
+    """The study's true and estimated distances and its verdict; and its draws."""
+    start, ensemble = time.process_time(), make_ensemble(problem)
+    surrogate = emulate(problem, ensemble, bases := basis(problem, ensemble))
+    draws = calibrate(problem, surrogate)
+    accuracy, seconds = assess(problem, ensemble, surrogate, draws), time.process_time() - start
+    validation, predictions = (
+        surrogate.cross_validate(problem, ensemble),
+        predict(problem, surrogate, draws),
+    )
+    found = findings(
+        Outcome(problem, (), ensemble, bases, surrogate, validation, draws, accuracy, predictions)
+    )
+    row = {
+        "runs": accuracy.runs,
+        "distance": float(
+            distances(draws.table(), exact.filter(problem.space.names), problem.space).mean()
+        ),
+        "estimate": accuracy.distance,
+        "status": next((each.level for each in found if each.level != "note"), "passed"),
+        "checks": " ".join(each.check for each in found if each.level != "note"),
+        "seconds": seconds,
+    }
+    return row | accuracy.terms, draws.table()
+
+
 def exact_quantiles(case: problems.Problem, ess: int = 20_000) -> pd.DataFrame:
     """From the exact likelihood, with no emulator."""
     space = study(case.study()).space
@@ -48,7 +80,7 @@ def exact_quantiles(case: problems.Problem, ess: int = 20_000) -> pd.DataFrame:
         ess=ess,
         most_draws=20_000,
         readout=space.from_normal,
-    )
+    ).draws
     return space.table(draws.reshape(-1, len(space.names))).quantile(LEVELS)
 
 

@@ -20,7 +20,7 @@ def measure(seed: int) -> dict[str, float]:
     ensemble, start = make_ensemble(problem), time.process_time()
     draws = calibrate(problem, emulate(problem, ensemble, None))
     seconds = time.process_time() - start
-    require_convergence(draws.summary, problem.study.sampler.ess)
+    require_convergence(draws, problem.study.sampler.ess)
     rates = draws.summary["ess_bulk"] / seconds
     theta = rates[: len(problem.space.names)].min()
     return {"seconds": seconds, "slowest of θ, per second": theta, "slowest of all": rates.min()}

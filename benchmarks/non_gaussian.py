@@ -4,7 +4,6 @@ Run as `python -m benchmarks.non_gaussian [distance] [defaults] [sbibm] [count]`
 """
 
 import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ import pandas as pd
 import stochcal
 from benchmarks import sbibm, stochastic
 from benchmarks.distance import LEVELS, distances
-from benchmarks.harness import on_all_cores, posterior_draws, publish, study
+from benchmarks.harness import assessed, on_all_cores, posterior_draws, publish, study
 from benchmarks.stochastic_exact import exact
 
 BUDGET = {"design": {"runs": 1000}}
@@ -27,14 +26,15 @@ ERRORS = {"population": {"error": {"sd": stochastic.ERROR_PRIOR}}, "markov_river
 def compared(name: str, index: int, changes: dict) -> pd.DataFrame:
     """A row per parameter."""
     (keys, truth), theirs = stochastic.case(name, index), exact(name, index)
-    problem, start = study(keys, **changes), time.process_time()
-    draws = posterior_draws(problem)[problem.space.names]
+    row, draws = assessed(problem := study(keys, **changes), theirs)
+    draws = draws[problem.space.names]
+    print(name, index, row, flush=True)
     true, (lower, upper) = pd.Series(truth)[draws.columns], draws.quantile([0.05, 0.95]).to_numpy()
     columns = {
         "distance": distances(draws, theirs, problem.space),
         "own sds off": (draws.mean() - theirs[draws.columns].mean()).abs() / draws.std(),
         "covered": true.between(lower, upper),
-        "seconds": time.process_time() - start,
+        **{key: row[key] for key in ("seconds", "estimate", "status", "checks")},
     }
     return pd.DataFrame(columns)
 
@@ -50,7 +50,13 @@ def against_exact(defaults: bool) -> pd.DataFrame:
         for index in (RIVERS if name == "markov_river" else DATA_SETS[defaults])
     ]
     rows = pd.concat(on_all_cores(one, cases), keys=cases, names=["problem", "data"])
-    each = rows.groupby(level=["problem", "data"], sort=False).mean().groupby(level=0, sort=False)
+    by_case = rows.groupby(level=["problem", "data"], sort=False)
+    studies = by_case.first().assign(distance=by_case["distance"].mean())
+    publish(
+        studies.drop(columns=["own sds off", "covered"]),
+        f"studies_{'defaults' if defaults else 'stochastic'}",
+    )
+    each = studies.groupby(level=0, sort=False)
     whole = rows.groupby(level=0, sort=False)
     return pd.DataFrame(
         {

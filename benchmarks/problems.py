@@ -39,7 +39,7 @@ class Problem:
         columns = {name: self.observations[name] for name in ("state", "time")}
         return pd.DataFrame({**columns, "value": self.realization(theta, rng)})
 
-    def observed_at(self, theta: np.ndarray, rng: np.random.Generator) -> "Problem":
+    def observed_at(self, theta: np.ndarray, rng: np.random.Generator) -> Problem:
         """The same problem with synthetic data from this truth."""
         value = rng.normal(self.realization(np.asarray(theta, float), rng), self.observations["sd"])
         return replace(self, observations=self.observations.assign(value=value))
@@ -65,22 +65,22 @@ class Problem:
         }
 
 
-def _ranges(prior: str = "uniform", **ranges: tuple[float, float]) -> dict[str, dict]:
+def ranges(prior: str = "uniform", **bounds: tuple[float, float]) -> dict[str, dict]:
     return {
-        name: {"prior": prior, "low": low, "high": high} for name, (low, high) in ranges.items()
+        name: {"prior": prior, "low": low, "high": high} for name, (low, high) in bounds.items()
     }
 
 
-def _points(times: np.ndarray, sd: float, states: tuple[str, ...] = ("y",)) -> pd.DataFrame:
-    points = pd.MultiIndex.from_product([states, times], names=["state", "time"])
-    return points.to_frame(index=False).assign(sd=sd)
+def points(times: np.ndarray, sd: float, states: tuple[str, ...] = ("y",)) -> pd.DataFrame:
+    index = pd.MultiIndex.from_product([states, times], names=["state", "time"])
+    return index.to_frame(index=False).assign(sd=sd)
 
 
 def benchmark() -> Problem:
     """JAK-STAT with an accurate solver, fixed κ and log-uniform priors."""
     observations = pd.read_csv(ROOT / "resources" / "jakstat.csv")
     kappa = observations["state"].map({"y1": 0.0066, "y2": 0.0049}).fillna(1).to_numpy()
-    parameters = _ranges(
+    parameters = ranges(
         "loguniform",
         k1=(0.5, 5),
         k2=(0.05, 10),
@@ -103,7 +103,7 @@ def bimodal() -> Problem:
         )
 
     problem = Problem(
-        _ranges(drive=(-2, 2), decay=(0.1, 1.5), swing=(0, 1)), _points(time, 0.08), mean
+        ranges(drive=(-2, 2), decay=(0.1, 1.5), swing=(0, 1)), points(time, 0.08), mean
     )
     return problem.observed_at([1.2, 0.5, 0.4], np.random.default_rng(1))
 
@@ -117,9 +117,9 @@ def spectrum() -> Problem:
         return np.exp(-0.5 * ((time[:, None] - [2, 4, 6, 8] - offset) / width) ** 2) @ height
 
     line = {"height": (0.5, 2), "offset": (-0.4, 0.4), "width": (0.4, 0.9)}
-    ranges = {f"{name}{index}": ends for index in range(4) for name, ends in line.items()}
+    bounds = {f"{name}{index}": ends for index in range(4) for name, ends in line.items()}
     truth = [1.5, 0.1, 0.6, 0.8, -0.2, 0.5, 1.2, 0.25, 0.7, 1.7, -0.1, 0.55]
-    problem = Problem(_ranges(**ranges), _points(time, 0.08), mean)
+    problem = Problem(ranges(**bounds), points(time, 0.08), mean)
     return problem.observed_at(truth, np.random.default_rng(2))
 
 
@@ -134,15 +134,35 @@ def noisy() -> Problem:
     def noise_sd(theta: np.ndarray) -> np.ndarray:
         return theta[2] * np.sqrt(0.4 + mean(theta) / 10)
 
-    parameters = _ranges(rate=(0.3, 1.5), capacity=(5, 15), volatility=(0.2, 0.8))
-    problem = Problem(parameters, _points(time, 0.1), mean, noise_sd, lag_one=0.8)
+    parameters = ranges(rate=(0.3, 1.5), capacity=(5, 15), volatility=(0.2, 0.8))
+    problem = Problem(parameters, points(time, 0.1), mean, noise_sd, lag_one=0.8)
     return problem.observed_at([0.8, 11, 0.5], np.random.default_rng(3))
 
 
 def pulse() -> Problem:
     """A tracer passing two stations. The peak moves with θ, and the data are precise."""
-    parameters = _ranges(mass=(2, 10), velocity=(0.5, 2), dispersion=(0.03, 0.3), decay=(0, 0.2))
+    parameters = ranges(mass=(2, 10), velocity=(0.5, 2), dispersion=(0.03, 0.3), decay=(0, 0.2))
     problem = Problem(
-        parameters, _points(tracer.TIMES, 0.06, ("upper", "lower")), tracer.concentrations
+        parameters, points(tracer.TIMES, 0.06, ("upper", "lower")), tracer.concentrations
     )
     return problem.observed_at([6, 1.1, 0.1, 0.07], np.random.default_rng(4))
+
+
+def epidemic() -> Problem:
+    """The ill of an SEIR epidemic, in daily steps, seen every third day."""
+    days = np.arange(0, 90, 3)
+
+    def mean(theta: np.ndarray) -> np.ndarray:
+        contact, onset, recovery, seeds = theta
+        susceptible, exposed, ill, found = 1 - seeds, seeds, 0.0, []
+        for _ in range(days[-1] + 1):
+            found.append(ill)
+            new, onsets = -susceptible * np.expm1(-contact * ill), onset * exposed
+            susceptible, exposed = susceptible - new, exposed + new - onsets
+            ill += onsets - recovery * ill
+        return 1000 * np.array(found)[days]
+
+    parameters = ranges(contact=(0.3, 1), onset=(0.15, 0.5), recovery=(0.1, 0.3))
+    parameters |= ranges("loguniform", seeds=(1e-4, 1e-2))
+    problem = Problem(parameters, points(days, 5), mean)
+    return problem.observed_at([0.55, 0.3, 0.17, 1e-3], np.random.default_rng(5))

@@ -82,7 +82,7 @@ def ranks(problem: Problem, surrogate: Surrogate, index: int) -> pd.DataFrame:
     draws = calibrate(problem.lend(Synthetic(own, values=observed, true={})), surrogate)
     rank = (draws.table()[NAMES] < theta).mean()
     try:
-        require_convergence(draws.summary, sampler.ess)
+        require_convergence(draws, sampler.ess)
     except StudyError:
         rank *= np.nan
     return pd.DataFrame({"rank": rank, "sd": draws.table()[NAMES].std()}).rename_axis("parameter")

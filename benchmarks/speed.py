@@ -64,7 +64,7 @@ def ours(problem: Problem, ensemble: Ensemble) -> tuple[dict, pd.DataFrame]:
     fitted = time.process_time()
     draws = calibrate(problem, emulator)
     seconds = {"seconds": time.process_time() - start, "fit": fitted - start}
-    require_convergence(draws.summary, ESS)
+    require_convergence(draws, ESS)
     return seconds | mixing(draws), draws.table()
 
 

@@ -32,7 +32,7 @@ LECTURE_PRIORS = {
 
 def case(name: str) -> tuple[dict, pd.DataFrame, list[dict]]:
     """A study's keys, its exact quantiles, and the designs to try."""
-    both = [{"waves": 1}, {}]
+    both = [{"waves": 1}, {"settings": 100}]
     if name == "benchmark":
         return (
             problems.benchmark().study(),
@@ -58,7 +58,7 @@ def measure(name: str, keys: dict, exact: pd.DataFrame, task: tuple[dict, int]) 
     return {
         "problem": name,
         "design": "one shot" if design.get("waves") == 1 else "waves",
-        "settings": problem.study.design.rows,
+        "settings": problem.study.budget.most_rows(),
         "distance": distance,
         "seconds": time.process_time() - start,
     }

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import scipy.linalg  # noqa: F401
@@ -7,6 +8,13 @@ from threadpoolctl import threadpool_limits
 
 # As in the workflow. SciPy is imported first, since it brings a BLAS of its own.
 threadpool_limits(1)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def brief_scans():
+    """A scan for narrow modes triples the time of `direct`, and has tests of its own."""
+    with patch("stochcal.sampling.chains._LONGEST_SCAN_SECONDS", 0):
+        yield
 
 
 @pytest.fixture(scope="session")

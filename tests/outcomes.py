@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from stochcal.inference.calibrate import calibrate, emulator_share
+from stochcal.inference.accuracy import assess
+from stochcal.inference.calibrate import calibrate
 from stochcal.inference.design import design
 from stochcal.inference.outcome import Outcome
 from stochcal.inference.predict import predict
@@ -46,7 +47,7 @@ def keys(model=line, truth=None, grid=LINE, sd=0.05, noise=0.0, bias=0.0, seed=0
 def finish(given):
     study = build_study(given)
     problem, waves, runs, tried, ensemble = Problem(study), [], [], None, None
-    for count in study.design.wave_sizes(len(problem.space.names)):
+    for count in study.budget.wave_sizes():
         waves.append(design(problem, count, tried, ensemble))
         settings, replicates = waves[-1].settings, study.design.replicates
         runs.append(
@@ -65,7 +66,7 @@ def finish(given):
         emulator,
         emulator.cross_validate(problem, ensemble),
         draws,
-        emulator_share(problem, emulator, draws),
+        assess(problem, ensemble, emulator, draws),
         predict(problem, emulator, draws),
     )
 

@@ -37,6 +37,11 @@ def ask(peer: str, **inputs: ArrayLike) -> dict[str, np.ndarray]:
             return dict(arrays)
 
 
+def package_file(name: str) -> Path:
+    """A file that came with one of the peers' packages."""
+    return next(peers_python().parents[1].glob(f"lib/*/site-packages/{name}"))
+
+
 @cache
 def peers_python() -> Path:
     if named := os.environ.get("STOCHCAL_PEERS"):

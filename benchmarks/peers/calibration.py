@@ -20,7 +20,7 @@ class Runs:
     outputs: np.ndarray
 
     @classmethod
-    def of(cls, problem: Problem, ensemble: Ensemble) -> "Runs":
+    def of(cls, problem: Problem, ensemble: Ensemble) -> Runs:
         grid = ensemble.grid
         keys = [name for name in grid if name in problem.observations]
         rows = problem.observations.merge(grid.reset_index(names="output"), "left", on=keys)

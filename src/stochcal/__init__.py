@@ -5,10 +5,19 @@ from typing import TYPE_CHECKING, Any
 from stochcal.core.errors import StudyError
 
 if TYPE_CHECKING:
-    from stochcal.api import Hooks, NotConverged, Result, Unreliable, load, run
+    from stochcal.api import Hooks, Inaccurate, NotConverged, Result, Unreliable, load, run
 
 __version__ = "0.1.0"
-__all__ = ["Hooks", "NotConverged", "Result", "StudyError", "Unreliable", "load", "run"]
+__all__ = [
+    "Hooks",
+    "Inaccurate",
+    "NotConverged",
+    "Result",
+    "StudyError",
+    "Unreliable",
+    "load",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import warnings
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from stochcal.analyses.checks.accuracy import inaccurate
 from stochcal.analyses.checks.diagnostics import Diagnostics
 from stochcal.analyses.checks.runs import failure_region
 from stochcal.core import storage
@@ -20,6 +22,7 @@ from stochcal.core.threads import one_thread
 from stochcal.data.ensemble import Ensemble
 from stochcal.data.matrices import with_tables
 from stochcal.data.tables.read import tidy
+from stochcal.inference.accuracy import Accuracy
 from stochcal.inference.campaign import Campaign
 from stochcal.pipeline.folder import taken_over
 from stochcal.pipeline.outdated import retire
@@ -60,6 +63,21 @@ class Result:
         return self._results.predictions
 
     @property
+    def distance(self) -> float:
+        """From the exact posterior, in its sds, as estimated from the runs."""
+        return self._accuracy.distance
+
+    @property
+    def log_evidence(self) -> tuple[float, float]:
+        """log p(y), and its sd."""
+        return self._accuracy.log_evidence, self._accuracy.log_evidence_sd
+
+    @property
+    def _accuracy(self) -> Accuracy:
+        self._run_if_missing("accuracy.nc", "assess")
+        return self._results.accuracy
+
+    @property
     def ensemble(self) -> Ensemble:
         """The simulator's runs."""
         return self._results.ensemble
@@ -86,6 +104,7 @@ class Result:
         """Write the workflow's result files into `folder`, and return the report's path."""
         source, folder = self._results.folder, Path(folder)
         self._run_if_missing("predictions.nc", "predict")
+        self._run_if_missing("accuracy.nc", "assess")
         self._run_if_missing("report.html", *_reporting(self.problem))
         if folder.resolve() != source.resolve():
             with taken_over(folder):
@@ -108,6 +127,10 @@ class Unreliable(StudyError):
 
 class NotConverged(Unreliable):
     """The sampler reached its limit."""
+
+
+class Inaccurate(UserWarning):
+    """The estimated distance from the exact posterior is above 0.3."""
 
 
 def run(
@@ -180,6 +203,9 @@ def _check_libraries(problem: Problem) -> None:
 
 def _trusted(work: Results) -> Result:
     result = Result(work)
+    if inaccuracy := inaccurate(work.accuracy, work.problem.study):
+        text = f"{inaccuracy.title}. {inaccuracy.text} {inaccuracy.advice}"
+        warnings.warn(text, Inaccurate, stacklevel=3)
     if any(failure.ambiguous for failure in work.ensemble.failures):
         result.predictions  # noqa: B018
         finding = failure_region(Diagnostics(work.outcome()))
@@ -196,6 +222,7 @@ def _calibrate(work: Results) -> None:
         work.perform("converge")
     except StudyError as error:
         raise NotConverged(str(error), Result(_private_copy(work.folder, work.problem))) from None
+    work.perform("assess")
 
 
 def _reporting(problem: Problem) -> list[str]:

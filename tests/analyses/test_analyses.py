@@ -55,6 +55,7 @@ def test_the_sweep_follows_the_closed_form_as_the_discrepancy_grows():
         np.testing.assert_allclose(widths, 3.92 * np.sqrt(np.diag(covariance)), rtol=0.08)
 
 
+@pytest.mark.thorough
 def test_the_comparison_shows_what_ignoring_the_noise_costs():
     exact = line_problem(method="direct", closed_form=lambda p: (line(p, None), SHARED_NOISE))
     problem = noisy_problem(replicates=32).variant(closed_form=exact.study.closed_form)
@@ -65,6 +66,7 @@ def test_the_comparison_shows_what_ignoring_the_noise_costs():
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_validation_passes_the_default_and_catches_an_overconfident_method():
     problem = noisy_problem(validation={"truths": 600})
     ensemble = shared_ensemble(problem)

@@ -7,8 +7,9 @@ from outcomes import TIME, finish, healthy, keys, line
 from scipy import stats
 
 from stochcal.analyses.checks import findings
+from stochcal.analyses.checks.accuracy import more_runs
 from stochcal.analyses.checks.diagnostics import Diagnostics
-from stochcal.analyses.checks.emulator import more_runs
+from stochcal.analyses.checks.parameters import _is_piled
 from stochcal.analyses.checks.runs import without_folders
 from stochcal.inference.draws import Draws
 
@@ -176,11 +177,25 @@ def test_a_lone_crash_is_a_note():
     ]
 
 
-@pytest.mark.parametrize(("share", "levels"), [(0.04, []), (0.15, ["note"]), (0.4, ["warning"])])
-def test_more_runs_are_advised_by_the_emulators_share_of_the_width(share, levels):
-    outcome = replace(healthy(), emulator_share={"slope": 0.01, "level": share})
-    assert [each.level for each in findings(outcome)] == levels
-    assert ("would not narrow" in more_runs(outcome)) == (not levels)
+@pytest.mark.parametrize(
+    ("distance", "levels", "said"),
+    [
+        (0.05, [], "More would change little"),
+        (0.2, [], "about 90 more to reach 0.1."),
+        (0.6, ["warning"], "about 90 more to reach 0.3, and 1,000 more to 0.1."),
+        (1.2, ["failure"], "about 450 more to reach 0.3"),
+    ],
+)
+def test_the_estimated_distance_sets_the_verdict_and_the_runs_to_add(distance, levels, said):
+    accuracy = replace(healthy().accuracy, terms={"refits": distance}, rate=0.5)
+    assert [each.level for each in findings(replace(healthy(), accuracy=accuracy))] == levels
+    assert said in more_runs(accuracy)
+
+
+def test_a_posterior_with_a_long_tail_does_not_press_against_a_bound_that_it_never_nears():
+    rng = np.random.default_rng(0)
+    assert not _is_piled(2 + rng.lognormal(0, 1.3, 4000), 0, np.array(False))
+    assert _is_piled(rng.exponential(size=4000), 0, np.array(False))
 
 
 @pytest.mark.parametrize(

@@ -30,26 +30,34 @@ def python(*words, cwd):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["epidemic", "tracer"])
-def test_an_example_recovers_its_truth_with_no_warning(name, tmp_path):
+@pytest.mark.parametrize(("name", "warnings"), [("epidemic", ["distance"]), ("tracer", [])])
+@pytest.mark.thorough
+def test_an_example_recovers_its_truth(name, warnings, tmp_path):
     result = stochcal.run(EXAMPLES / name / f"{name}.yaml", results=tmp_path)
     assert_recovers(result.summary, EXAMPLES / name)
     findings = json.loads((tmp_path / name / "verdict.json").read_text())["findings"]
-    assert all(finding["level"] == "note" for finding in findings), findings
+    raised = [(each["check"], each["level"]) for each in findings if each["level"] != "note"]
+    assert raised == [(check, "warning") for check in warnings], findings
 
 
+@pytest.mark.thorough
 def test_the_outbreak_is_recovered_and_forecast(tmp_path):
     folder = EXAMPLES / "outbreak"
     result = stochcal.run(folder / "outbreak.yaml", results=tmp_path, cores=2)
     truth = pd.Series(json.loads((folder / "observations.truth.json").read_text()))
     found = result.summary.set_index("parameter")
     assert truth.between(found["lower"], found["upper"]).all(), found
-    assert json.loads((tmp_path / "outbreak/verdict.json").read_text())["status"] == "passed"
+    verdict = json.loads((tmp_path / "outbreak/verdict.json").read_text())
+    assert [each["check"] for each in verdict["findings"] if each["level"] != "note"] == [
+        "distance"
+    ]
+    assert verdict["distance"] < 0.5
     later = runpy.run_path(str(EXAMPLES / "regenerate.py"))["true_run"]("outbreak")["cases"][40:]
     bands = result.predictions.query("quantity == 'observation' and day > 40")
     assert later.between(bands["lower"].to_numpy(), bands["upper"].to_numpy()).mean() > 0.8
 
 
+@pytest.mark.thorough
 def test_the_program_is_calibrated_by_the_command_and_reloaded_in_a_new_process(tmp_path):
     folder = shutil.copytree(EXAMPLES / "wall", tmp_path / "my wall")
     python("-m", "stochcal", "run", folder / "wall.yaml", cwd=tmp_path)

@@ -38,7 +38,7 @@ def test_every_figure_is_drawn_whatever_the_names_and_stale_ones_go(tmp_path):
     other = SimpleNamespace(
         grid=healthy().surrogate.grid, likelihood=healthy().surrogate.likelihood
     )
-    direct = replace(healthy(), surrogate=other, bases=None, validation=None, emulator_share={})
+    direct = replace(healthy(), surrogate=other, bases=None, validation=None)
     assert drawn(direct, tmp_path) == ALWAYS | {"pairs"}
 
 

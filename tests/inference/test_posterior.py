@@ -132,6 +132,7 @@ def test_a_change_of_units_changes_nothing_else():
     assert_moments(converted, plain.mean(), plain.std(), tolerance=0.12)
 
 
+@pytest.mark.thorough
 def test_simulator_noise_widens_the_posterior_by_its_whole_covariance():
     covariance = 0.3 * 0.8 ** np.abs(np.subtract.outer(*[np.arange(len(TIME))] * 2))
 
@@ -139,7 +140,7 @@ def test_simulator_noise_widens_the_posterior_by_its_whole_covariance():
         table = line(parameters, rng)
         return table.assign(value=rng.multivariate_normal(table["value"], covariance))
 
-    problem = with_simulator(simulate, design={"settings": 100, "replicates": 40, "waves": 1})
+    problem = with_simulator(simulate, design={"settings": 100, "replicates": 80, "waves": 1})
     assert_exact(problem.variant(sampler=Sampler(ess=4000)), covariance=ERROR + covariance)
 
 

@@ -70,6 +70,7 @@ def assert_same_results(tiny, whole):
     assert (tiny.results / "report.html").read_text().rstrip().endswith("</html>")
 
 
+@pytest.mark.thorough
 def test_a_study_killed_in_each_stage_repeats_one_run_and_ends_the_same(fresh, finished, tmp_path):
     tiny = fresh(tmp_path)
     tiny.edit(analyses=[])
@@ -82,6 +83,7 @@ def test_a_study_killed_in_each_stage_repeats_one_run_and_ends_the_same(fresh, f
     assert_same_results(tiny, finished())
 
 
+@pytest.mark.thorough
 def test_an_analysis_that_was_killed_is_not_taken_for_finished(finished):
     tiny = finished()
     table = tiny.results / "analyses" / "sensitivity" / "sobol.csv"
@@ -105,6 +107,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@pytest.mark.thorough
 def test_a_disk_that_fills_in_each_stage_is_named_and_loses_one_run(fresh, finished, small_disk):
     tiny, ballast = fresh(small_disk), small_disk / "ballast"
     tiny.edit(analyses=[])
@@ -134,6 +137,7 @@ def wait_for_calls(tiny, count, *processes):
         time.sleep(0.05)
 
 
+@pytest.mark.thorough
 def test_two_studies_run_at_once_from_one_folder_and_neither_can_be_started_twice(tmp_path):
     tiny = Tiny(tmp_path, design={"settings": 4, "replicates": 1})
     (tiny.folder / "model.py").write_text(WAITING)
@@ -158,6 +162,7 @@ def test_two_studies_run_at_once_from_one_folder_and_neither_can_be_started_twic
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
 @pytest.mark.parametrize("whom", ["the command", "snakemake"])
+@pytest.mark.thorough
 def test_a_stopped_command_leaves_nothing_running_and_no_lock(tmp_path, stop, whom):
     tiny = Tiny(tmp_path, design={"settings": 4, "replicates": 1})
     (tiny.folder / "model.py").write_text(WAITING)

@@ -51,6 +51,7 @@ def add_row(file, table, row):
     assert file.read_text() != text
 
 
+@pytest.mark.thorough
 def test_a_surrogate_takes_two_files_and_a_stage_or_an_analysis_three(library, tmp_path):
     scripts, table = library.parents[1] / "scripts", library / "pipeline/table.py"
 

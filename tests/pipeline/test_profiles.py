@@ -6,6 +6,11 @@ import sys
 import pytest
 from studies import MODEL, Tiny
 
+from stochcal.api import make_ensemble
+from stochcal.core import storage
+from stochcal.problem import Problem
+from stochcal.study.load import load_study
+
 pytestmark = pytest.mark.slow
 
 QSUB = """#!/bin/sh
@@ -21,15 +26,28 @@ KILLED_ONCE = MODEL.replace(
 )
 
 
-def test_a_cluster_gets_batches_with_their_resources_and_a_killed_job_is_retried(
-    tmp_path, monkeypatch
-):
+@pytest.fixture
+def qsub(tmp_path, monkeypatch):
     pytest.importorskip("snakemake_executor_plugin_cluster_generic", reason="the `cluster` extra")
     if " " in sys.executable:
         pytest.skip("Snakemake's cluster jobs cannot start a Python whose path has a space")
     (tmp_path / "qsub").write_text(QSUB)
     (tmp_path / "qsub").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+
+@pytest.mark.thorough
+def test_waves_stop_by_themselves_on_a_cluster_with_the_runs_of_the_api(tmp_path, qsub):
+    simulator = {"python": "model.py:simulate", "batch": 20, "resources": {"runtime": 2}}
+    tiny = Tiny(tmp_path, simulator=simulator, design={})
+    tiny.run("--", "simulate", "--profile=cluster", "--seconds-between-status-checks", "1")
+    calls, ensemble = tiny.calls, storage.load(tiny.results / "ensemble.nc")
+    assert calls == len(ensemble.values) + 1 <= 51
+    assert tiny.run("--", "simulate") == [] and tiny.calls == calls
+    assert ensemble.settings.equals(make_ensemble(Problem(load_study(tiny.file))).settings)
+
+
+def test_a_cluster_gets_batches_with_their_resources_and_a_killed_job_is_retried(tmp_path, qsub):
     resources = {"threads": 3, "mem_mb": 700, "runtime": 2}
     simulator = {"python": "model.py:simulate", "batch": 4, "resources": resources}
     tiny = Tiny(tmp_path, simulator=simulator, design={"settings": 8, "replicates": 1})

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 REPORT = "report "
 FIGURES = "figures " + REPORT
 PREDICT = "predict " + FIGURES
-CALIBRATE = "calibrate converge " + PREDICT
+CALIBRATE = "calibrate converge assess " + PREDICT
 COMPARE, SWEEP, SENSITIVITY, VALIDATE = (
     f"{name} page " for name in ("compare", "sweep", "sensitivity", "validate")
 )
@@ -67,7 +67,7 @@ def planned(tiny, *targets):
     """The jobs of a dry run."""
     done = tiny.command("run", "--", *targets, "--dry-run")
     assert done.returncode == 0, done.stderr
-    rule = r"^(?:local)?rule (\w+)_(?:study|wave|batch):$"
+    rule = r"^(?:local)?(?:rule|checkpoint) (\w+)_(?:study|wave|batch):$"
     return Counter(re.findall(rule, done.stdout + done.stderr, re.MULTILINE))
 
 
@@ -133,7 +133,7 @@ LIBRARY = {
     "analyses/sweep.py": SWEEP + REPORT,
     "sampling/chains.py": CALIBRATE + COMPARE + SWEEP + VALIDATE,
     "surrogates/emulator/basis.py": BASIS + ANALYSES,
-    "surrogates/koh.py": COMPARE + SWEEP + VALIDATE + REPORT,
+    "surrogates/koh.py": "assess " + COMPARE + SWEEP + VALIDATE + "page " + FIGURES,
     "surrogates/emulator/default.py": "emulate " + CALIBRATE + ANALYSES,
     "figures/analyses/sweep.py": SWEEP + REPORT,
     "inference/campaign.py": GATHER,
@@ -141,7 +141,14 @@ LIBRARY = {
 }
 
 
-@pytest.mark.parametrize(("edit", "jobs", "calls"), IN_WAVES.values(), ids=IN_WAVES)
+@pytest.mark.parametrize(
+    ("edit", "jobs", "calls"),
+    [
+        pytest.param(*case, marks=[pytest.mark.thorough] * (at % 2))
+        for at, case in enumerate(IN_WAVES.values())
+    ],
+    ids=IN_WAVES,
+)
 def test_an_edit_of_a_study_reruns_what_depends_on_it(finished, edit, jobs, calls):
     tiny = finished()
     edit(tiny)
@@ -150,6 +157,7 @@ def test_an_edit_of_a_study_reruns_what_depends_on_it(finished, edit, jobs, call
 
 
 @pytest.mark.parametrize(("edit", "jobs", "calls"), ONE_SHOT.values(), ids=ONE_SHOT)
+@pytest.mark.thorough
 def test_a_program_is_run_again_only_when_it_has_changed(finished, edit, jobs, calls):
     tiny = finished("one shot")
     edit(tiny)
@@ -180,6 +188,7 @@ def change(file):
 
 
 @pytest.mark.parametrize(("file", "jobs"), LIBRARY.items(), ids=LIBRARY)
+@pytest.mark.thorough
 def test_an_edit_of_the_library_reruns_the_stages_that_use_it(finished, library, file, jobs):
     tiny = finished()
     change(library / file)
@@ -203,6 +212,7 @@ def test_without_snakemakes_records_all_is_refitted_from_the_kept_runs(finished)
     assert calls_for_the_ensemble(tiny) == 0
 
 
+@pytest.mark.thorough
 def test_an_analysis_on_request_stays_out_of_the_report_and_is_renewed_when_listed(finished):
     tiny, title = finished(), "Parameters against discrepancy"
     assert title in (tiny.results / "report.html").read_text()
@@ -210,13 +220,14 @@ def test_an_analysis_on_request_stays_out_of_the_report_and_is_renewed_when_list
     assert planned(tiny, "compare", "sweep", "sensitivity", "validate") == Counter()
 
     tiny.edit(sampler={"ess": 150})
-    assert tiny.run() == CALIBRATE.split()
+    assert sorted(tiny.run()) == sorted(CALIBRATE.split())
     assert title not in (tiny.results / "report.html").read_text()
     assert planned(tiny, "sweep", "sensitivity", "validate") == Counter(SWEEP.split())
     tiny.edit(analyses=["sweep", "sensitivity"])
     assert planned(tiny) == Counter((SWEEP + REPORT).split())
 
 
+@pytest.mark.thorough
 def test_validate_tells_its_cost_first_and_keeps_its_runs(finished):
     tiny = finished()
     first = (tiny.folder / "printed").read_text().splitlines()[0]

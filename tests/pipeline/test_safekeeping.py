@@ -30,6 +30,7 @@ def pair(tmp_path):
         yield tiny
 
 
+@pytest.mark.thorough
 def test_two_studies_of_one_name_keep_their_own_results_and_forget_their_own_runs(
     tmp_path, monkeypatch, capsys
 ):
@@ -51,6 +52,7 @@ def test_two_studies_of_one_name_keep_their_own_results_and_forget_their_own_run
     assert (first.calls, second.calls) == (8, 8)
 
 
+@pytest.mark.thorough
 def test_a_new_name_another_starting_folder_or_a_constraint_repeats_one_run_at_most(tmp_path):
     tiny = Tiny(tmp_path, design={"settings": 32, "replicates": 1, "wave_size": 2})
     (tiny.folder / "model.py").write_text(f"{MODEL}\ndef allows(p):\n    return True\n")
@@ -70,6 +72,7 @@ def test_a_new_name_another_starting_folder_or_a_constraint_repeats_one_run_at_m
     assert calls_from(tmp_path / "there") == 33
 
 
+@pytest.mark.thorough
 def test_an_edited_data_file_moves_the_posterior_and_no_old_file_stays_beside_new_ones(tmp_path):
     tiny = Tiny(tmp_path, **SMALL)
     scaled = MODEL.replace(
@@ -91,6 +94,7 @@ def test_an_edited_data_file_moves_the_posterior_and_no_old_file_stays_beside_ne
     assert (level(tiny.results), tiny.calls) == (pytest.approx(2.5, abs=0.1), 17)
 
 
+@pytest.mark.thorough
 def test_a_file_that_the_constraint_reads_moves_the_posterior(tmp_path):
     tiny = Tiny(tmp_path, constraint="limit.py:allows", **SMALL)
     code = "LEAST = float(open(__file__.replace('.py', '.txt')).read())\n"
@@ -121,6 +125,7 @@ awk -v level=$1 -v rate=$2 'BEGIN {
 """
 
 
+@pytest.mark.thorough
 def test_a_programs_failures_beside_the_posterior_fail_the_verdict_until_explained(tmp_path):
     simulator = {"command": "sh launch.sh {level} {decay rate} {output}"}
     tiny = Tiny(tmp_path, simulator=simulator, design={"settings": 50, "replicates": 1})

@@ -17,6 +17,7 @@ from stochcal.study.load import load_study
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.thorough
 def test_a_run_is_made_once_and_gives_the_same_draws_on_any_cores_and_through_the_api(tmp_path):
     tiny = Tiny(tmp_path, design={"settings": 34})
     assert tiny.run("--cores", "2")[-3:] == ["predict", "figures", "report"]
@@ -41,6 +42,7 @@ def test_a_run_is_made_once_and_gives_the_same_draws_on_any_cores_and_through_th
     assert tiny.calls == calls
 
 
+@pytest.mark.thorough
 def test_batches_and_a_larger_budget_reuse_every_finished_run(tmp_path):
     simulator = {"python": "model.py:simulate", "batch": 8}
     tiny = Tiny(tmp_path, simulator=simulator, design={"settings": 8, "replicates": 2})
@@ -103,3 +105,17 @@ def test_runs_made_elsewhere_are_read_by_the_gathering_stage_alone(tmp_path):
     (tiny.folder / "outputs.csv").unlink()
     results.rely_on_gathered()
     assert results.problem.space.priors["rate"].support == (0.1, 0.5)
+
+
+def test_waves_stop_by_themselves_in_batches_as_in_the_api_and_go_on_if_asked(tmp_path):
+    tiny = Tiny(tmp_path, design={}, simulator={"python": "model.py:simulate", "batch": 20})
+    jobs = tiny.run("--", "calibrate")
+    calls, waves = tiny.calls, jobs.count("design")
+    assert 30 < calls <= 51 and waves == (calls - 31) // 10 + 2 and jobs.count("simulate") == waves
+    assert tiny.run("--", "calibrate") == []
+    assert stochcal.load(tiny.results).draws.equals(stochcal.run(tiny.file).draws)
+
+    tiny.edit(design={"tolerance": 0, "runs": calls + 10})
+    before = tiny.calls
+    assert tiny.run("--", "simulate")[-1] == "gather"
+    assert 8 <= tiny.calls - before <= 10

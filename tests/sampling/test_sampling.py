@@ -1,14 +1,18 @@
+from itertools import cycle
+
 import numpy as np
 import pytest
 from cases import assert_moments
 from scipy import special
 
-from stochcal.sampling import chains
+from benchmarks.densities import DENSITIES
+from stochcal.core.errors import StudyError
+from stochcal.inference.draws import Draws, require_convergence
+from stochcal.sampling import chains, scan
 from stochcal.sampling.chains import sample
 from stochcal.sampling.diagnostics import diagnose
 from stochcal.sampling.mixture import fit_mixture
-from stochcal.sampling.modes import search_for_modes
-from stochcal.sampling.pool import Proposer
+from stochcal.sampling.modes import basins, with_modes_near
 from stochcal.sampling.population import from_prior, log_prior, temper
 
 
@@ -18,7 +22,7 @@ def bump(z, centre, sd):
 
 def run(density, dimension, **options):
     options = {"ess": 2000, "most_draws": 10_000} | options
-    return sample(density, dimension, np.random.default_rng(1), **options)
+    return sample(density, dimension, np.random.default_rng(1), **options).draws
 
 
 def test_a_curved_ridge_is_sampled_to_convergence():
@@ -76,16 +80,6 @@ def test_tempering_keeps_up_with_a_scale_that_shrinks_as_the_fit_improves():
     assert_moments(population.points[:, 4], mean, np.sqrt(weights @ (nodes - mean) ** 2), 0.3)
 
 
-def test_proposals_from_several_mixtures_are_weighed_by_their_average():
-    rng = np.random.default_rng(0)
-    defensive, *fitted = (fit_mixture(rng.normal(mean, 1, (200, 3)), 2, rng) for mean in (0, -1, 2))
-    proposer = Proposer(log_prior, None, defensive, rng)
-    pool = proposer.draw(fitted[0], 30_000).join(proposer.draw(fitted[1], 10_000))
-    average = proposer.with_defensive(fitted[0].blend(fitted[1], 0.25))
-    np.testing.assert_allclose(pool.log_mixture, average.log_density(pool.points))
-    assert np.exp(pool.log_weights).mean() == pytest.approx(1, abs=0.03)
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_a_thin_arm_along_one_coordinate_gets_its_weight(seed):
     sd, arm = np.full(8, 0.1), np.r_[0.8, np.full(7, 0.08)]
@@ -94,7 +88,7 @@ def test_a_thin_arm_along_one_coordinate_gets_its_weight(seed):
         parts = (log_prior(z / width) - np.log(width).sum() for width in (sd, arm))
         return np.logaddexp(np.log(0.96) + next(parts), np.log(0.04) + next(parts))
 
-    draws = sample(density, 8, np.random.default_rng(seed), ess=4000, most_draws=10_000)
+    draws = sample(density, 8, np.random.default_rng(seed), ess=4000, most_draws=10_000).draws
     beyond = 0.04 * 2 * special.ndtr(-0.5 / 0.8)
     assert (np.abs(draws[..., 0]) > 0.5).mean() == pytest.approx(beyond, abs=0.007)
 
@@ -112,4 +106,64 @@ def test_landmarks_that_lead_to_the_known_mode_change_nothing():
 
     rng = np.random.default_rng(0)
     population = temper(density, from_prior(density, 4, 800, rng), 1, rng)
-    assert search_for_modes(density, population, rng.normal(size=(50, 4)), rng) is population
+    assert with_modes_near(density, population, rng.normal(size=(5, 4)), rng) is population
+
+
+def test_the_normaliser_of_two_modes_is_found_within_its_error():
+    def density(z):
+        return np.logaddexp(bump(z, 1, 0.05), np.log(3) + bump(z, -1, 0.1))
+
+    found = sample(density, 4, np.random.default_rng(0), ess=1000, most_draws=10_000)
+    assert found.log_evidence_sd < 0.05
+    assert found.log_evidence == pytest.approx(np.log(4), abs=4 * found.log_evidence_sd)
+
+
+@pytest.mark.slow
+def test_a_narrow_correlated_posterior_of_sixty_parameters_is_sampled():
+    rng = np.random.default_rng(0)
+    matrix, centre = 20 * rng.standard_normal((120, 60)), rng.uniform(-1, 1, 60)
+    draws = run(lambda z: -(((z - centre) @ matrix.T) ** 2).sum(axis=1) / 2, 60, ess=1000)
+    sd = np.sqrt(np.linalg.inv(matrix.T @ matrix).diagonal())
+    assert diagnose(draws).shortfall(1000).max() < 1
+    assert_moments(draws.reshape(-1, 60), centre, sd)
+
+
+@pytest.mark.slow
+def test_a_scan_finds_a_needle_with_no_runs_to_start_from(monkeypatch):
+    monkeypatch.setattr(chains, "outliers", lambda f, size, _, rng: scan.outliers(f, size, 99, rng))
+    draws = run(DENSITIES["needle"].log, 6, scans=True)
+    assert (draws[..., 0] > 0.5).mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_mode_that_one_team_missed_is_shared_or_named(monkeypatch):
+    def density(z):
+        return np.logaddexp(bump(z, 1.5, 0.01), np.log(9) + bump(z, -0.5, 0.3))
+
+    explore, starts = chains.explore, cycle([np.full((1, 5), 1.49), None])
+    monkeypatch.setattr(chains, "explore", lambda *given: explore(*given[:4], next(starts)))
+    assert (run(density, 5)[..., 0] > 1.2).mean() == pytest.approx(0.1, abs=0.02)
+    monkeypatch.setattr(chains, "_ATTEMPTS", chains._ATTEMPTS[:1])
+    found = sample(density, 5, np.random.default_rng(1), ess=1000, most_draws=10_000)
+    assert found.missed == pytest.approx(0.1, abs=0.04)
+    with pytest.raises(StudyError, match="a mode or a tail that the other team missed"):
+        require_convergence(Draws([*"abcde"], found.draws, found.missed), 1000)
+
+
+def test_stuck_chains_are_given_up_long_before_the_limit():
+    lengths, rng = [0], np.random.default_rng(0)
+
+    def advance(steps):
+        lengths.append(lengths[-1] + steps)
+        return np.arange(16)[:, None, None] + rng.normal(0, 0.1, (16, lengths[-1], 1))
+
+    assert chains.extend_until_converged(advance, 20_000, 20_000)[1] > 1
+    assert lengths[-1] < 1000
+
+
+def test_each_hill_gives_one_start_however_many_points_crowd_on_the_highest():
+    rng = np.random.default_rng(0)
+    points = np.vstack(
+        [rng.normal(0, 0.01, (60, 2)), rng.normal(3, 0.1, (20, 2)), rng.normal(9, 1, (80, 2))]
+    )
+    heights = np.logaddexp(bump(points, 0, 0.1), bump(points, 3, 0.2))
+    assert {*np.round(points[basins(points, heights), 0])} == {0, 3}

@@ -1,8 +1,8 @@
 import pytest
 
 from stochcal.core.errors import StudyError
+from stochcal.study.design import Budget, Design
 from stochcal.study.load import load_study
-from stochcal.study.model import Design
 
 BASE = "simulator: {python: model.py:simulate}\nobservations: data.csv\n"
 PRIOR = "parameters: {k: {low: 0, high: 1}}\n"
@@ -60,10 +60,10 @@ def test_a_mistake_is_named_in_one_line(study, text, message):
 
 
 def test_a_larger_budget_only_appends_waves():
-    assert Design(settings=50).wave_sizes(6) == [30, 10, 10]
-    assert Design(settings=75).wave_sizes(6) == [30, 10, 10, 10, 10, 5]
-    assert Design(settings=75, waves=1).wave_sizes(6) == [75]
-    assert Design(settings=75, waves=3).wave_sizes(6) == [30, 23, 22]
+    assert Budget(Design(settings=50), 6).wave_sizes() == [30, 10, 10]
+    assert Budget(Design(settings=75), 6).wave_sizes() == [30, 10, 10, 10, 10, 5]
+    assert Budget(Design(settings=75, waves=1), 6).wave_sizes() == [75]
+    assert Budget(Design(settings=75, waves=3), 6).wave_sizes() == [30, 23, 22]
 
 
 def nested(first, later, levels=30):

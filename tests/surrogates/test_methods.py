@@ -151,7 +151,7 @@ def test_the_joint_density_is_the_field_given_the_runs_times_the_runs():
     fitted, (mean, sd), differences = fit(problem), hyperprior(2), []
     for point in POINTS:
         positions = rng.normal(0, 0.3, (len(processes_of(fitted)), 4))
-        processes = list(map(moved, processes_of(fitted), positions))
+        processes = list(map(moved, processes_of(fitted), positions, strict=True))
         surrogate = with_processes(fitted, processes)
         ours = Posterior(problem, surrogate).log_likelihood(point[None])[0]
         dense = dense_without_noise(surrogate, point)
@@ -190,6 +190,7 @@ def test_the_direct_density_is_the_simulators_own(closed_form):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_direct_sampling_is_exact_for_a_quietly_stochastic_simulator():
     def simulate(parameters, rng):
         return line(parameters, rng).assign(

@@ -64,6 +64,7 @@ def test_noise_of_exactly_low_rank_keeps_every_factor():
 
 
 @pytest.mark.parametrize("truth", [-0.6, 0.15, 0.8])
+@pytest.mark.thorough
 def test_a_parameter_that_only_sets_the_autocorrelation_is_found(truth):
     time = np.linspace(0, 1, 100)
 

@@ -203,6 +203,7 @@ def test_the_report_warns_of_far_sites_and_of_noise_that_a_run_shares(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_one_file_of_runs_goes_through_the_command_with_no_method(tmp_path):
     tables = {"design": "runs.csv", "outputs": "runs.csv"}
     tiny = Tiny(tmp_path, simulator={"ensemble": tables}, parameters=LINE_PRIORS)

@@ -19,8 +19,8 @@ rule verify_study:
         STAGE
 
 
-rule design_wave:
-    """Choose a wave's settings from the runs so far."""
+checkpoint design_wave:
+    """Choose a wave's settings from the runs so far, or none if those are enough."""
     input:
         files=ancient(project.user_files),
         origin=path(".origin"),

@@ -54,9 +54,9 @@ class Synthetic(Problem):
 
 
 def cost(problem: Problem) -> str:
-    design, validation = problem.study.design, problem.study.validation
+    validation = problem.study.validation
     ensembles = validation.truths if validation.waves else 1
-    runs = ensembles * design.most_runs
+    runs = ensembles * problem.budget.most_runs()
     runs += validation.truths * (validation.replicates if problem.study.observed == "mean" else 1)
     return (
         f"validate makes up to {runs:,} simulator runs, less any that are "
@@ -69,7 +69,7 @@ def validate(problem: Problem, store: Path | None = None, cores: int = 1) -> Ana
         raise StudyError("validate must run the simulator, which an ensemble cannot do")
     print(cost(problem), flush=True)
     ensemble = shared_ensemble(problem, store, cores)
-    is_noisy = ensemble.replicates.max() > 1 or may_hide_noise(problem.study, ensemble)
+    is_noisy = int(ensemble.replicates.max()) > 1 or may_hide_noise(problem.study, ensemble)
     cases = synthetic_problems(problem, ensemble.grid, store, cores, is_noisy)
 
     def rank(case: Synthetic) -> pd.DataFrame:
@@ -83,10 +83,9 @@ def validate(problem: Problem, store: Path | None = None, cores: int = 1) -> Ana
 def shared_ensemble(problem: Problem, store: Path | None = None, cores: int = 1) -> Ensemble:
     """A space-filling ensemble: waves aimed at the real data would not serve other truths."""
     design = problem.study.design
-    first = design.wave_sizes(len(problem.space.names))[0]
-    alone = {"runs": first + design.probes} if design.counts_runs else {"settings": first}
-    changes = alone if problem.study.validation.waves else {"waves": 1}
-    changes |= {"waves": 1} if design.counts_runs else {}
+    changes: dict = {"waves": 1, "start": None}
+    if problem.study.validation.waves:  # Only the grid is needed.
+        changes = {"settings": problem.budget.first_wave, "runs": None}
     return Campaign(
         problem.variant(design=design.model_copy(update=changes)), store, cores
     ).ensemble()
@@ -163,7 +162,7 @@ def ranks(case: Synthetic, ensemble: Ensemble) -> pd.DataFrame:
     """
     true, found = pd.Series(case.true), calibrate(case, emulate(case, ensemble, None))
     try:
-        require_convergence(found.summary, case.study.sampler.ess)
+        require_convergence(found, case.study.sampler.ess)
     except StudyError:
         table = pd.DataFrame({"value": true, "rank": np.nan, "lower": np.nan, "upper": np.nan})
         return table.rename_axis("parameter")

@@ -28,7 +28,7 @@ def tree_digest(tree: ast.AST) -> str:
 def _source(source: bytes) -> str:
     try:
         return tree_digest(ast.parse(source))
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return hashlib.sha256(source).hexdigest()
 
 

@@ -7,7 +7,9 @@ FEWEST_SETTINGS, MOST_PROBES = 4, 6
 STOCHASTIC_REPLICATES = 5
 # For each state, under Kennedy and O'Hagan's one process.
 MOST_KOH_POINTS, MOST_KOH_OBSERVATIONS = 2_000, 300
-R_HAT_LIMIT = 1.01
+R_HAT_LIMIT, MOST_MISSED = 1.01, 0.01
+# Estimated distances from the exact posterior: above these, a warning and a failure.
+POOR_DISTANCE, WRONG_DISTANCE = 0.3, 1
 LIMITS = {
     "parameters": MOST_PARAMETERS,
     "settings": MOST_SETTINGS,

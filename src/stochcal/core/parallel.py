@@ -4,17 +4,15 @@ import multiprocessing
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from stochcal.core.installed import can_fork
 from stochcal.core.lifeline import end_with
 
-T = TypeVar("T")
-
 _inherited: list[Callable[[int], Any]] = []
 
 
-def in_parallel(function: Callable[[Any], T], items: Sequence[Any], cores: int) -> list[T]:
+def in_parallel[T](function: Callable[[Any], T], items: Sequence[Any], cores: int) -> list[T]:
     """Workers are forked, so neither the function nor the items need be picklable."""
     if cores <= 1 or not can_fork():
         return [function(item) for item in items]

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 2
 _SMALL = 10_000
-T = TypeVar("T")
 
 
 RECORDS: dict[str, tuple[type, dict[str, str]]] = {}
@@ -28,7 +27,7 @@ _TAGS: dict[type, str] = {}
 
 
 @typing.dataclass_transform(frozen_default=True)
-def stored(tag: str, names: str) -> Callable[[type[T]], type[T]]:
+def stored[T](tag: str, names: str) -> Callable[[type[T]], type[T]]:
     """Make a frozen dataclass that is stored as `tag`, its fields in order under these names."""
 
     def register(cls: Any) -> type[T]:
@@ -47,7 +46,7 @@ def check_version(version: int, path: Path | str) -> None:
         )
 
 
-def encode_column(column: "pd.Series | pd.Index") -> tuple[dict[str, Any], np.ndarray]:
+def encode_column(column: pd.Series | pd.Index) -> tuple[dict[str, Any], np.ndarray]:
     """A column as numbers, and what `decode_column` needs besides, fit for JSON."""
     import pandas as pd
 
@@ -66,7 +65,7 @@ def encode_column(column: "pd.Series | pd.Index") -> tuple[dict[str, Any], np.nd
     return {"labels": [plain(label) for label in labels]}, codes.astype(np.int32)
 
 
-def decode_column(note: dict[str, Any], numbers: np.ndarray) -> "pd.Series":
+def decode_column(note: dict[str, Any], numbers: np.ndarray) -> pd.Series:
     import pandas as pd
 
     if "labels" in note:
@@ -204,7 +203,7 @@ class _Reader:
             raise StudyError(f"{self.path} holds a {node['tag']!r} that this study cannot use")
         return cls(**{attributes[name]: self.build(v) for name, v in node["fields"].items()})
 
-    def table(self, node: dict[str, Any]) -> "pd.DataFrame":
+    def table(self, node: dict[str, Any]) -> pd.DataFrame:
         import pandas as pd
 
         index, *columns = (

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import scipy.linalg  # noqa: F401  (a library that is not yet loaded cannot be limited)
 from threadpoolctl import threadpool_limits
-
-T = TypeVar("T")
 
 
 def one_thread() -> Any:
@@ -15,7 +13,7 @@ def one_thread() -> Any:
     return threadpool_limits(1)
 
 
-def in_threads(function: Callable[[Any], T], items: Iterable[Any], threads: int) -> list[T]:
+def in_threads[T](function: Callable[[Any], T], items: Iterable[Any], threads: int) -> list[T]:
     """Each item is computed alone, so the number of threads changes no result."""
     with ThreadPoolExecutor(threads) as pool:
         return list((pool.map if threads > 1 else map)(function, items))

@@ -86,7 +86,7 @@ class Alignment:
         words = ["state", *labels(grid)]
         keys = (
             pd.MultiIndex.from_arrays([*(table[name].to_numpy() for name in words), *numbers])
-            for table, numbers in ((grid, ours), (own, map(snap, theirs, ours)))
+            for table, numbers in ((grid, ours), (own, map(snap, theirs, ours, strict=True)))
         )
         return next(keys).get_indexer(next(keys))
 

@@ -32,11 +32,23 @@ class Failure:
         return self.kind in ("timeout", "killed", "short")
 
 
-@stored("wave", "settings posterior")
+@stored("wave", "settings posterior runs distance stopped_under")
 class Wave:
     settings: pd.DataFrame
+    """Empty where the waves have stopped."""
     posterior: pd.DataFrame | None = None
     """Rough draws of θ given the earlier runs, if this wave was aimed by them."""
+    runs: Integers | None = None
+    """Of each setting, if the simulator is random and its replicates were left to stochcal."""
+    distance: float | None = None
+    """The estimated distance from the exact posterior before this wave, if it was asked for."""
+    stopped_under: tuple[float, ...] = ()
+    """The tolerance and the ceiling under which the waves stopped here."""
+
+    def by_run(self) -> pd.DataFrame:
+        """A row for each run."""
+        rows = np.repeat(np.arange(len(self.settings)), 1 if self.runs is None else self.runs)
+        return self.settings.iloc[rows].reset_index(drop=True)
 
 
 @stored("ensemble", "settings wave grid values setting_of_run failures is_random")
@@ -93,14 +105,14 @@ class Ensemble:
             return len(self.values) - len(self.settings) >= FEWEST_REPLICATES
         return bool(np.maximum(self.counts - 1, 0).sum() >= FEWEST_REPLICATES)
 
-    def without_stray_replicates(self) -> "Ensemble":
+    def without_stray_replicates(self) -> Ensemble:
         """One run per setting, if there are too few more to show the simulator's noise."""
         if not 0 < len(self.values) - len(self.settings) < FEWEST_REPLICATES:
             return self
         settings, first = np.unique(self.setting_of_run, return_index=True)
         return replace(self, values=self.values[first], setting_of_run=settings)
 
-    def select(self, kept: Flags) -> "Ensemble":
+    def select(self, kept: Flags) -> Ensemble:
         """The ensemble of the flagged settings alone."""
         runs = kept[self.setting_of_run]
         return replace(

@@ -146,3 +146,14 @@ def transform_observations(study: Study, observations: pd.DataFrame) -> pd.DataF
     for state, rows in observations.groupby("state").indices.items():
         sd[rows] = TRANSFORMS[study.transform_of(str(state))].sd(value[rows], sd[rows])
     return observations.assign(value=transformed, sd=sd)
+
+
+def log_jacobian(study: Study, observations: pd.DataFrame) -> float:
+    """What takes a density of the transformed observations to one in the user's units."""
+    total = 0.0
+    for transform, own in transformed_states(study, observations["state"]):
+        value, sd = observations.loc[own, ["value", "sd"]].to_numpy(float).T
+        # A root's slope is infinite at zero, so there the least positive value stands for the sd.
+        sd = np.where(sd > 0, sd, np.min(value, where=value > 0, initial=1))
+        total += np.log(transform.sd(value, sd) / sd).sum()
+    return float(total)

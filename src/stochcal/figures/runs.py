@@ -4,8 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
+from stochcal.analyses.checks.accuracy import headline
 from stochcal.analyses.checks.diagnostics import Diagnostics, evenly_spaced
-from stochcal.analyses.checks.emulator import more_runs
 from stochcal.analyses.checks.runs import failed_at, failure_trends
 from stochcal.figures.charts import Chart
 from stochcal.figures.posterior import is_logged, shown_of, truth_of
@@ -16,7 +16,7 @@ _MOST_PARAMETERS = 12
 
 def waves(diagnostics: Diagnostics) -> Chart | None:
     outcome = diagnostics.outcome
-    spent = np.cumsum([0, *(len(wave.settings) for wave in outcome.waves)])
+    spent = np.cumsum([0, *(len(wave.by_run()) for wave in outcome.waves)])
     steps = {
         before: wave.posterior
         for before, wave in zip(spent, outcome.waves, strict=False)
@@ -26,7 +26,7 @@ def waves(diagnostics: Diagnostics) -> Chart | None:
         return None
     steps[spent[-1]] = diagnostics.draws
     every = outcome.problem.space.names
-    widest = sorted(every, key=lambda name: -outcome.emulator_share.get(name, 0))
+    widest = sorted(every, key=lambda name: -outcome.accuracy.shares.get(name, 0))
     names = [name for name in every if name in widest[:_MOST_PARAMETERS]]
     figure, places = panels(len(names), 4 if len(names) in (7, 8) else 3, 1.5)
     for axes, name in zip(places, names, strict=True):
@@ -37,11 +37,12 @@ def waves(diagnostics: Diagnostics) -> Chart | None:
         if (truth := truth_of(diagnostics, name)) is not None:
             axes.axhline(truth, color=RED, label="truth")
         axes.set_title(label(name, 24))
-        axes.set_xlabel("settings run")
+        axes.set_xlabel("runs")
     legend(figure)
     caption = (
         "The posterior after each wave. Earlier ones are rough; the last is the one reported. "
-        f"{more_runs(outcome)}{shown_of(len(names), len(every), 'that owe most to the emulator')}"
+        + headline(outcome.accuracy)
+        + shown_of(len(names), len(every), "that owe most to the emulator")
     )
     return Chart("waves", "The posterior, wave by wave", caption, figure)
 

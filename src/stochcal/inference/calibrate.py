@@ -1,5 +1,7 @@
 """Sample the posterior."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -9,11 +11,7 @@ from stochcal.inference.joint import sample_jointly
 from stochcal.inference.posterior import Posterior
 from stochcal.problem import Problem
 from stochcal.sampling.chains import sample
-from stochcal.sampling.mixture import fit_mixture
-from stochcal.sampling.population import Population, refresh, temper
 from stochcal.surrogates.protocol import Surrogate
-
-_SHARE_DRAWS = 1200
 
 
 def calibrate(problem: Problem, surrogate: Surrogate, cores: int = 1) -> Draws:
@@ -25,17 +23,19 @@ def calibrate(problem: Problem, surrogate: Surrogate, cores: int = 1) -> Draws:
     def readout(z: Floats) -> Floats:
         return with_derived(problem, Draws(names, posterior.space.from_normal(z))).values
 
-    starts = None if study.traits.calls_simulator else posterior.to_normal(surrogate.settings)
-    values = sample(
+    found = sample(
         posterior,
         posterior.dimension,
         problem.random("calibrate"),
         ess=study.sampler.ess,
         most_draws=study.sampler.max_draws,
-        mode_starts=starts,
+        mode_starts=posterior.to_normal(surrogate.settings),
+        # No run was aimed at such a posterior. A closed form's author knows its modes.
+        scans=study.traits.calls_simulator and not getattr(surrogate, "closed_form", None),
         readout=readout,
     )
-    draws = Draws(names, values[..., : len(names)])
+    evidence = found.log_evidence, found.log_evidence_sd
+    draws = Draws(names, found.draws[..., : len(names)], found.missed, *evidence)
     if study.hyperparameters == "joint":
         draws = sample_jointly(problem, surrogate, draws)
     return with_derived(problem, draws)
@@ -45,34 +45,12 @@ def with_derived(problem: Problem, draws: Draws) -> Draws:
     """The draws, followed by the quantities that the simulator's hooks derive from them."""
     columns = dict(zip(draws.names, np.moveaxis(draws.values, -1, 0), strict=True))
     derived = problem.hooks.derived(columns)
-    return Draws([*draws.names, *derived], np.stack([*columns.values(), *derived.values()], -1))
+    values = np.stack([*columns.values(), *derived.values()], -1)
+    return replace(draws, names=[*draws.names, *derived], values=values)
 
 
 def converged_draws(problem: Problem, surrogate: Surrogate) -> pd.DataFrame:
     """A row per draw; a `StudyError` if they have not converged."""
     draws = calibrate(problem, surrogate)
-    require_convergence(draws.summary, problem.study.sampler.ess)
+    require_convergence(draws, problem.study.sampler.ess)
     return draws.table()
-
-
-def emulator_share(problem: Problem, surrogate: Surrogate, draws: Draws) -> dict[str, float]:
-    """For each parameter, how much narrower its posterior is without the emulator's variance."""
-    if problem.study.traits.calls_simulator:
-        return {}
-    posterior, rng = Posterior(problem, surrogate), problem.random("share")
-    certain = posterior.under(posterior.likelihood.without_emulator_variance())
-    z = posterior.space.to_normal(draws.table()[posterior.space.names].to_numpy())
-    z = rng.permutation(z)[:_SHARE_DRAWS]
-    # The path starts from the posterior itself, so it stays in the modes that were found. Where
-    # the two differ little, reweighting the same draws leaves no sampling noise in the ratio.
-    density = certain(z)
-    change = density - posterior(z)
-    weights = np.exp(change - change.max())
-    if weights.sum() ** 2 > len(z) / 4 * weights @ weights:
-        narrow = np.sqrt(np.atleast_2d(np.cov(z.T, aweights=weights)).diagonal())
-    else:
-        population = temper(certain, Population(z[:1000], density[:1000], 0.0, posterior), 1, rng)
-        mixture = fit_mixture(population.points, 4, rng)
-        narrow = refresh(certain, population, mixture, rng).points.std(0)
-    shares = np.maximum(1 - narrow / z.std(axis=0, ddof=1), 0).tolist()
-    return dict(zip(problem.space.names, shares, strict=False))

@@ -1,167 +1,142 @@
 """Choose where to run the simulator: first to fill the space, then where the posterior is."""
 
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
 
 from stochcal.core.arrays import Floats
 from stochcal.core.limits import FEWEST_SETTINGS, STOCHASTIC_REPLICATES
 from stochcal.data.ensemble import Ensemble, Wave
+from stochcal.inference.acquisition import informative
+from stochcal.inference.assessor import Assessor, sampling_distance
 from stochcal.inference.posterior import Posterior
-from stochcal.parameters.space import Space, design_scale
+from stochcal.inference.space_filling import fill_space
+from stochcal.inference.survey import PARTICLES, Survey
+from stochcal.inference.visits import unvisited_modes
+from stochcal.parameters.coverage import covers
+from stochcal.parameters.space import Space
 from stochcal.problem import Problem
-from stochcal.sampling.mixture import fit_mixture
-from stochcal.sampling.modes import search_for_modes
-from stochcal.sampling.population import flatten, flattening_power, from_prior, refresh, temper
-from stochcal.study.model import Design
-from stochcal.surrogates.density.fit import rough_surrogate
+from stochcal.sampling.population import flattening_power, from_prior, temper
+from stochcal.surrogates.density.fit import best_surrogate, rough_surrogate
 from stochcal.surrogates.density.pool import Pool
 from stochcal.surrogates.emulator.default import Emulator
-from stochcal.surrogates.gp.regression import Scaling
 
-_EXPLORING_SHARE = 0.2
-_EXPLORING_POWER = 0.3
-_CANDIDATES = 500
 _IN_A_POOL, _AFFORDABLE_SETTINGS = 1.25, 1000
+# A wave of a random simulator adds this share of the runs so far. A pool is dear to fit.
+_GROWTH, _GROWTH_OF_A_POOL = 0.3, 0.6
+# A pool's distance is at least about the root of this over its runs.
+_POOL_VARIANCE = 10
+# Chains seldom pass the test of R-hat with a smaller effective sample size.
+_USUAL_ESS = 2000
 
 
 def design(
-    problem: Problem, count: int, tried: pd.DataFrame | None, runs: Ensemble | None, cores: int = 1
+    problem: Problem,
+    size: int | None,
+    tried: pd.DataFrame | None,
+    runs: Ensemble | None,
+    cores: int = 1,
+    by_runs: bool = False,
+    tolerance: float = 0,
 ) -> Wave:
-    """`count` rows to follow those `tried`: aimed by `runs`, or space-filling without.
+    """Settings to follow those `tried`: aimed by `runs`, or space-filling without.
 
-    Where the budget counts runs, a repeated row is a replicate.
+    `size` counts settings, or runs if `by_runs`; None leaves it open. There are no settings if the
+    runs have visited every mode, and give a posterior within the `tolerance`.
     """
-    space = problem.space
+    space, budget = problem.space, problem.budget
     earlier = (
         np.empty((0, len(space.names))) if tried is None else tried[space.names].to_numpy(float)
     )
-    rng = problem.random("design", len(earlier))
-    # If no run at all is possible, the bases say why, before more are paid for.
-    if runs is None or 0 < len(problem.screen(runs).possible.settings) < FEWEST_SETTINGS:
-        return Wave(space.table(_fill_space(space, count, earlier, rng)))
-    surrogate = rough_surrogate(problem, runs, cores)
-    settings = math.ceil(count / _runs_per_setting(problem.study.design, surrogate, count))
-    if isinstance(surrogate, Pool):
-        chosen, posterior = _tempered(Posterior(problem, surrogate, cores), settings, rng)
-    else:
-        chosen, posterior = _informative(problem, surrogate, settings, earlier, rng)
-    return Wave(space.table(np.resize(chosen, (count, len(space.names)))), space.table(posterior))
-
-
-def _runs_per_setting(budget: Design, surrogate: Emulator | Pool, count: int) -> float:
-    """Only the Gaussian emulator needs replicates to learn the noise. A pool predicts with it."""
-    fewest = budget.rows / _AFFORDABLE_SETTINGS
-    if budget.counts_runs and isinstance(surrogate, Pool):
-        return max(_IN_A_POOL, fewest)
-    if budget.counts_runs and isinstance(surrogate, Emulator) and surrogate.is_noisy:
-        return max(min(count // 10, STOCHASTIC_REPLICATES), 2, fewest)
-    return 1
-
-
-def _tempered(posterior: Posterior, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Distinct draws of a flattened posterior, and draws of the posterior itself."""
-    power = flattening_power(len(posterior.parameters.names))
-    start = from_prior(posterior, posterior.dimension, max(_CANDIDATES, 2 * count), rng)
-    wide = temper(posterior, start, power, rng)
-    chosen = rng.permutation(np.unique(wide.points, axis=0))[:count]
-    return _theta(posterior, chosen), _theta(posterior, temper(posterior, wide, 1, rng).points)
-
-
-def _informative(
-    problem: Problem, emulator: Emulator, count: int, earlier: Floats, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """The settings that most reduce the emulator's variance, and draws of the posterior."""
-    aimed, wide, posterior = _candidates(problem, emulator, max(_CANDIDATES, 3 * count), rng)
-    # Rounding at random keeps the share in waves of one or two.
-    exploring = int(_EXPLORING_SHARE * count + rng.random())
-    chosen = earlier
-    for candidates, size in ((aimed, count - exploring), (wide, exploring)):
-        new, old = (design_scale(theta, problem.space.logged) for theta in (candidates, chosen))
-        chosen = np.vstack(
-            [chosen, candidates[_most_informative(new, old, emulator.variance(new), size)]]
-        )
-    return chosen[len(earlier) :], posterior
-
-
-def _theta(posterior: Posterior, z: Floats) -> Floats:
-    return posterior.split(posterior.space.from_normal(z))[0]
-
-
-def _fill_space(space: Space, count: int, earlier: Floats, rng: np.random.Generator) -> Floats:
-    """An optimised Latin hypercube, with any point that cannot be used put where there is room."""
-    chosen = earlier
-    if not len(earlier):
-        from scipy.stats import qmc
-
-        optimisation = "random-cd" if count <= 300 and len(space.names) > 1 else None
-        hypercube = qmc.LatinHypercube(len(space.names), optimization=optimisation, rng=rng)
-        theta = space.from_cube(hypercube.random(count))
-        chosen = theta[space.allows(theta)]
-    if missing := len(earlier) + count - len(chosen):
-        candidates = space.draw(max(2000, 4 * missing), rng)
-        unit = Scaling.of(design_scale(candidates, space.logged))
-        places, taken = (unit(design_scale(theta, space.logged)) for theta in (candidates, chosen))
-        room = cdist(places, taken).min(axis=1, initial=np.inf)
-        for _ in range(missing):
-            best = room.argmax()
-            chosen = np.vstack([chosen, candidates[best]])
-            room = np.minimum(room, np.linalg.norm(places - places[best], axis=1))
-    return chosen[len(earlier) :]
-
-
-def _candidates(
-    problem: Problem, emulator: Emulator, count: int, rng: np.random.Generator
-) -> tuple[Floats, Floats, Floats]:
-    """Distinct θ from around the posterior, from a far wider tempering of it, and from itself."""
-    posterior = Posterior(problem, emulator)
-    size = max(count, 50 * posterior.dimension)
-    wide = temper(
-        posterior, from_prior(posterior, posterior.dimension, size, rng), _EXPLORING_POWER, rng
+    rng, usual = problem.random("design", len(earlier)), budget.growth(len(earlier))
+    if runs is None or _is_too_sparse(problem, earlier, runs):
+        each = 1 + by_runs
+        size = size or each * max(budget.space_filling - len(earlier), usual)
+        return _wave(space, fill_space(space, -(-size // each), earlier, rng), size, by_runs)
+    surrogate, made = rough_surrogate(problem, runs, cores), len(runs.values)
+    growth = _GROWTH_OF_A_POOL if isinstance(surrogate, Pool) else _GROWTH
+    size = size or (max(math.ceil(growth * made), 4 * usual) if by_runs else usual)
+    count = math.ceil(size / (_runs_per_setting(surrogate, size, made) if by_runs else 1))
+    aim = _Aim(problem, runs, earlier, count, tolerance, cores, rng)
+    chosen, z, distance = (
+        aim.pool(surrogate) if isinstance(surrogate, Pool) else aim.emulator(surrogate)
     )
-    narrow = temper(posterior, wide, 1, rng)
-    narrow = search_for_modes(posterior, narrow, posterior.to_normal(emulator.settings), rng)
-    # Tempering up from the prior favours wherever the emulator is unsure; relaxing the posterior
-    # keeps to its own modes. It also reaches those in the prior's tails, as the sampler will.
-    aimed = flatten(posterior, narrow, rng)
-    tails = fit_mixture(aimed.points, 8, rng)
-    for _ in range(2):
-        narrow = refresh(
-            posterior, narrow, fit_mixture(narrow.points, 4, rng).blend(tails, 0.4), rng
-        )
-    aimed = aimed.join(narrow)
-    first, second = (rng.permutation(np.unique(p.points, axis=0))[:count] for p in (aimed, wide))
-    return _theta(posterior, first), _theta(posterior, second), _theta(posterior, narrow.points)
+    rough = space.table(space.from_normal(z[:, : len(space.names)]))
+    return replace(_wave(space, chosen, size, by_runs), posterior=rough, distance=distance)
 
 
-def _most_informative(candidates: Floats, tried: Floats, variance: Floats, count: int) -> list[int]:
-    """Greedily, the candidates that most reduce the emulator variance summed over the others.
+def _is_too_sparse(problem: Problem, earlier: Floats, runs: Ensemble) -> bool:
+    study = problem.study
+    if study.design.start and not (
+        len(earlier) >= problem.budget.space_filling and covers(problem.space, earlier)
+    ):
+        return True
+    # If no run at all is possible, the bases say why, before more are paid for.
+    return 0 < len(problem.screen(runs).possible.settings) < FEWEST_SETTINGS
 
-    `variance` is the emulator's own; a Matérn-5/2 process gives the correlation between candidates.
-    """
-    unit = Scaling.of(candidates)
-    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(unit(candidates).T)))
-    whitener = directions / np.sqrt(np.maximum(variances, 1e-9) * len(variances))
-    new, old = unit(candidates) @ whitener, unit(tried) @ whitener
 
-    def matern(left: Floats, right: Floats) -> Floats:
-        distance = np.sqrt(5) * cdist(left, right)
-        return (1 + distance + distance**2 / 3) * np.exp(-distance)
+def _wave(space: Space, theta: Floats, size: int, by_runs: bool) -> Wave:
+    runs = np.diff(np.arange(len(theta) + 1) * size // max(len(theta), 1))
+    return Wave(space.table(theta), runs=runs if by_runs else None)
 
-    cross = matern(old, new)
-    among_old = matern(old, old) + 1e-8 * np.eye(len(old))
-    left = matern(new, new) - cross.T @ np.linalg.solve(among_old, cross)
-    # Emulator variance beyond the observations' own error is all equally bad.
-    scale = np.sqrt(variance / (1 + variance) / np.maximum(left.diagonal(), 1e-6))
-    scale /= scale.max() or 1
-    left *= np.outer(scale, scale)
-    chosen: list[int] = []
-    for _ in range(min(count, len(new))):
-        own = np.maximum(left.diagonal(), 0) + 1e-8 * scale**2 + 1e-300
-        gain = (np.einsum("ij,ij->j", left, left) - left.diagonal() ** 2) / own
-        gain[chosen] = -np.inf
-        chosen.append(best := int(gain.argmax()))
-        left -= np.outer(left[best], left[best] / own[best])
-    return chosen
+
+def _runs_per_setting(surrogate: Emulator | Pool, size: int, made: int) -> float:
+    """Only the Gaussian emulator needs replicates to learn the noise. A pool predicts with it."""
+    fewest = (made + size) / _AFFORDABLE_SETTINGS
+    if isinstance(surrogate, Pool):
+        return max(_IN_A_POOL, fewest)
+    return max(min(size // 10, STOCHASTIC_REPLICATES), 2, fewest) if surrogate.is_noisy else 1
+
+
+@dataclass(frozen=True)
+class _Aim:
+    """Each kind of surrogate gives settings, rough draws in the samplers' space, and a distance."""
+
+    problem: Problem
+    runs: Ensemble
+    earlier: Floats
+    count: int
+    tolerance: float
+    cores: int
+    rng: np.random.Generator
+
+    def emulator(self, emulator: Emulator) -> tuple[Floats, Floats, float | None]:
+        problem, rng = self.problem, self.rng
+        posterior = Posterior(problem, emulator, self.cores)
+        survey = Survey.of(problem, emulator, posterior, rng, max(PARTICLES, 3 * self.count))
+        z = survey.reported(posterior, rng)
+        assessor = Assessor(problem, self.runs, emulator, z, self.cores, survey)
+        unvisited = unvisited_modes(z, problem.space.to_normal(self.earlier), rng)
+        distance = _distance(assessor) if self.tolerance and not unvisited else None
+        if distance is not None and distance < self.tolerance:
+            return self.earlier[:0], z, distance
+        visits = posterior.theta(z[[mode.nearest for mode in unvisited][: self.count]])
+        earlier = np.vstack([self.earlier, visits])
+        rest = informative(assessor, survey, emulator, self.count - len(visits), earlier, rng)
+        return np.vstack([visits, rest]), z, distance
+
+    def pool(self, pool: Pool) -> tuple[Floats, Floats, float | None]:
+        chosen, z = self._tempered(pool)
+        settings, distance = self.problem.space.to_normal(self.earlier), None
+        may_stop = len(self.runs.values) * self.tolerance**2 >= _POOL_VARIANCE
+        if may_stop and not unvisited_modes(z, settings, self.rng):
+            final = best_surrogate(self.problem, self.runs, cores=self.cores)
+            draws = self._tempered(final)[1]
+            distance = _distance(Assessor(self.problem, self.runs, final, draws, self.cores))
+        is_done = distance is not None and distance < self.tolerance
+        return chosen[:0] if is_done else chosen, z, distance
+
+    def _tempered(self, surrogate: Emulator | Pool) -> tuple[Floats, Floats]:
+        """Distinct θ of a flattened posterior, and draws of the posterior itself."""
+        posterior, rng = Posterior(self.problem, surrogate, self.cores), self.rng
+        start = from_prior(posterior, posterior.dimension, 2 * max(PARTICLES, self.count), rng)
+        wide = temper(posterior, start, flattening_power(self.earlier.shape[1]), rng)
+        chosen = rng.permutation(np.unique(posterior.theta(wide.points), axis=0))[: self.count]
+        return chosen, rng.permutation(temper(posterior, wide, 1, rng).points)
+
+
+def _distance(assessor: Assessor) -> float:
+    """As the verdict would give it. The sampler's own settings must not move a design."""
+    return math.hypot(*assessor.terms().values(), sampling_distance(_USUAL_ESS))

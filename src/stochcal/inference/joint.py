@@ -134,7 +134,9 @@ def sample_jointly(problem: Problem, surrogate: Surrogate, fitted: Draws) -> Dra
 
     sampler = problem.study.sampler
     values, _ = extend_until_converged(advance, sampler.ess, sampler.max_draws, chains=_CHAINS)
-    return Draws([*posterior.space.names, *_names(problem, processes)], values)
+    return replace(
+        fitted, names=[*posterior.space.names, *_names(problem, processes)], values=values
+    )
 
 
 def _names(problem: Problem, processes: list[GaussianProcess]) -> list[str]:

@@ -1,5 +1,6 @@
 """Every setting that has been chosen for a simulator, in order, kept beside its runs."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -16,29 +17,34 @@ class Ledger:
 
     def __init__(self, problem: Problem, store: Path | None) -> None:
         study, self.names = problem.study, problem.space.names
-        by_runs = ["runs"] * study.design.counts_runs
-        key = digest([study.seed, sorted(self.names), study.design.waves == 1, *by_runs])
+        key = digest([study.seed, sorted(self.names), study.design.waves == 1])
         self.path = store and store / f"{key}{DESIGN}"
-        self.entries: list[Wave] = []
-        if self.path and self.path.exists():
-            self.entries = storage.load(self.path)
+        kept: list[Wave] = storage.load(self.path) if self.path and self.path.exists() else []
+        self.entries = [self._in_order(entry) for entry in kept if len(entry.settings)]
+        self.stop = next((self._in_order(e) for e in kept if e.settings.empty), None)
+        """The last decision to make no more runs. With it, an edit of the data buys none."""
+
+    def _in_order(self, wave: Wave) -> Wave:
+        posterior = None if wave.posterior is None else wave.posterior[self.names]
+        return replace(wave, settings=wave.settings[self.names], posterior=posterior)
 
     def __len__(self) -> int:
         return sum(len(entry.settings) for entry in self.entries)
 
     def settings(self) -> pd.DataFrame:
-        return pd.concat([entry.settings[self.names] for entry in self.entries], ignore_index=True)
+        return pd.concat([entry.settings for entry in self.entries], ignore_index=True)
 
     def append(self, wave: Wave) -> None:
-        self.entries.append(wave)
+        self.stop = wave if wave.settings.empty else None
+        self.entries += [] if self.stop else [wave]
         if self.path:
-            storage.save(self.entries, self.path)
+            storage.save([*self.entries, *filter(None, [self.stop])], self.path)
 
-    def wave(self, start: int, stop: int) -> Wave:
-        """These rows, with the rough posterior of the runs before them if one was drawn there."""
-        row, posterior = 0, None
+    def rows(self, start: int, stop: int) -> Wave:
+        """These settings, with what was known of the posterior before them."""
+        settings, row = self.settings()[start:stop].reset_index(drop=True), 0
         for entry in self.entries:
-            if row == start and entry.posterior is not None:
-                posterior = entry.posterior[self.names]
+            if row == start:
+                return replace(entry, settings=settings, runs=None)
             row += len(entry.settings)
-        return Wave(self.settings()[start:stop].reset_index(drop=True), posterior)
+        return Wave(settings)

@@ -7,22 +7,27 @@ from stochcal.data.ensemble import Ensemble
 from stochcal.data.tables import find_column, read_table
 from stochcal.inference.design import design
 from stochcal.problem import Problem
+from stochcal.study.design import WAVE_SIZE
 from stochcal.study.simulators import EnsembleSimulator
+
+_WAVES_OF_RUNS = 5
 
 
 def next_wave(problem: Problem, ensemble: Ensemble) -> pd.DataFrame:
     """A wave's rows to append to the design table, with its columns in its order."""
     simulator, budget = problem.study.simulator, problem.study.design
     if not isinstance(simulator, EnsembleSimulator):
-        raise StudyError("`next` is for an ensemble; for more runs here, raise `design.settings`")
+        raise StudyError("`next` is for an ensemble; for more runs here, raise `design.runs`")
     if ensemble.is_scattered:
         raise StudyError("`next` needs runs that share one grid; add runs near the posterior")
-    count = budget.wave_size or budget.usual_wave
+    by_runs = bool(budget.runs) and problem.study.budget.counts_runs
+    count = budget.wave_size or max(WAVE_SIZE, by_runs * (budget.runs or 0) // _WAVES_OF_RUNS)
     made = len(ensemble.values) + len(ensemble.failures)
     if budget.runs and (count := min(count, (budget.runs - made) // (budget.replicates or 1))) < 1:
         raise StudyError(f"the ensemble has {made:,} runs already: raise `design.runs`")
     failed = pd.DataFrame([failure.parameters for failure in ensemble.failures])
-    settings = design(problem, count, pd.concat([ensemble.settings, failed]), ensemble).settings
+    tried = pd.concat([ensemble.settings, failed])
+    settings = design(problem, count, tried, ensemble, by_runs=by_runs).by_run()
     source = simulator.ensemble.design
     table = read_table(source)
     old_wave = find_column("wave", table.columns)

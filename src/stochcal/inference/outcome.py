@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from stochcal.data.ensemble import Ensemble, Wave
+from stochcal.inference.accuracy import Accuracy
 from stochcal.inference.draws import Draws
 from stochcal.problem import Problem
 from stochcal.surrogates.emulator.basis import Bases
@@ -22,6 +23,5 @@ class Outcome:
     validation: CrossValidation | None
     """None for a method without an emulator."""
     draws: Draws
-    emulator_share: dict[str, float]
-    """For each parameter, the part of its posterior sd that more runs could remove."""
+    accuracy: Accuracy
     predictions: pd.DataFrame

@@ -16,13 +16,13 @@ from stochcal.surrogates.protocol import Surrogate
 
 class Posterior:
     def __init__(self, problem: Problem, surrogate: Surrogate, cores: int = 1) -> None:
-        self.parameters = problem.space
+        self.parameters, self.cores = problem.space, cores
         self.model = problem.observation_model(surrogate.grid)
         self.space = Space(problem.space.priors | self.model.priors)
         self.likelihood = surrogate.likelihood(problem.study, self.model, cores)
         self.dimension = len(self.space.names)
 
-    def under(self, likelihood: Likelihood) -> "Posterior":
+    def under(self, likelihood: Likelihood) -> Posterior:
         other = copy.copy(self)
         other.likelihood = likelihood
         return other
@@ -30,6 +30,10 @@ class Posterior:
     def split(self, points: Floats) -> tuple[Floats, Values]:
         """θ, and the observation model's parameters by name."""
         return self.model.split(points)
+
+    def theta(self, z: Floats) -> Floats:
+        """In the user's units, at points of the samplers' space."""
+        return self.parameters.from_normal(z[:, : len(self.parameters.names)])
 
     def log_likelihood(self, points: Floats) -> Floats:
         """For rows of θ followed by the observation model's parameters, in the user's units."""

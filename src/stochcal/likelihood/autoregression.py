@@ -142,7 +142,7 @@ class SecondOrder(Process):
     """The state's transition over one position, batch × 2 × 2."""
 
     @classmethod
-    def of(cls, amplitude: Floats, line: Line, first: Floats, second: Floats) -> "SecondOrder":
+    def of(cls, amplitude: Floats, line: Line, first: Floats, second: Floats) -> SecondOrder:
         lag_one = first / (1 - second)
         rest = np.sqrt(1 - lag_one**2)
         step = np.array([[lag_one, second * rest], [rest, -second * lag_one]]).transpose(2, 0, 1)

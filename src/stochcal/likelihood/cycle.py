@@ -26,7 +26,7 @@ class Cycle:
     """δ's relative sd at evenly spaced phases, with a mean square near 1; None if constant."""
 
     @classmethod
-    def of(cls, period: float, seasonal: bool, geometry: Geometry, values: Floats) -> "Cycle":
+    def of(cls, period: float, seasonal: bool, geometry: Geometry, values: Floats) -> Cycle:
         """The cycle of δ, whose size follows the observations' scatter about their mean cycle.
 
         That is fixed before sampling. Estimated along with θ, it lets the fit give up on the mean
@@ -50,7 +50,7 @@ class Cycle:
         phases = self.period * np.arange(_PHASES) / _PHASES
         return np.interp(positions, phases, self.sizes, period=self.period)[:, None]
 
-    def at(self, geometry: Geometry) -> "CycleAt":
+    def at(self, geometry: Geometry) -> CycleAt:
         size = self.size(geometry.positions[:, 0])
         return CycleAt(size, self._functions(geometry))
 

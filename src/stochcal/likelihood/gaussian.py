@@ -53,7 +53,7 @@ class GaussianLikelihood:
             served[component.rows] = True
         return served
 
-    def without_emulator_variance(self) -> "GaussianLikelihood":
+    def without_emulator_variance(self) -> GaussianLikelihood:
         def components_at(layout: Layout) -> Components:
             whole = self.components_at(layout)
             return lambda theta: (replace(c, moments=c.moments.split()[1]) for c in whole(theta))

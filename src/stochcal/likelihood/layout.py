@@ -36,7 +36,7 @@ class Line:
         apart = np.abs(self.position[:, None] - self.position)
         return np.where(self.series[:, None] == self.series, apart, 1e30)
 
-    def reversed(self) -> "Line":
+    def reversed(self) -> Line:
         return Line(-self.position[::-1], self.series[::-1])
 
 
@@ -90,7 +90,7 @@ class Layout:
     states: dict[str, Geometry]
 
     @classmethod
-    def of(cls, grid: pd.DataFrame, located: Located) -> "Layout":
+    def of(cls, grid: pd.DataFrame, located: Located) -> Layout:
         names = axes(grid)
         nodes, places = positions(grid, names), positions(located.points, names)
         series, group = grid_series(grid), np.cumsum(_label_changes(grid).astype(int))

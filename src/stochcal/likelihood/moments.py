@@ -35,13 +35,15 @@ class Moments:
 
     It is infinite for single runs that are known to be random, whose noise may take any shape.
     """
+    credit: Floats | float = 1.0
+    """The share that counts of any gain in log likelihood from the loadings' variance."""
 
     @classmethod
-    def exact(cls, mean: Floats) -> "Moments":
+    def exact(cls, mean: Floats) -> Moments:
         count, batch = mean.shape
         return cls(mean, np.empty((count, 0)), np.empty((0, batch)), np.empty((0, count, batch)))
 
-    def tossed(self, rng: np.random.Generator) -> "Moments":
+    def tossed(self, rng: np.random.Generator) -> Moments:
         """What may be noise is so in half the batch, so that a band holds either way."""
         if not 0 < self.possible_noise < np.inf:
             return self
@@ -51,7 +53,7 @@ class Moments:
         shares = np.maximum(of_sd, noisy * possible), np.maximum(of_terms, 1.0 * noisy)
         return replace(self, noise_shares=shares)
 
-    def split(self) -> tuple["Moments", "Moments"]:
+    def split(self) -> tuple[Moments, Moments]:
         """Two independent parts with this mean: what more runs would resolve, and the noise."""
         emulator_error = replace(self, factors=self.factors[:0], noise={}, noise_shares=None)
         if self.noise_shares is None:
@@ -61,7 +63,7 @@ class Moments:
         of_sd, of_terms = self.noise_shares
         return emulator_error._share(1 - of_sd, 1 - of_terms), self._share(of_sd, of_terms)
 
-    def _share(self, of_sd: Floats, of_terms: Floats) -> "Moments":
+    def _share(self, of_sd: Floats, of_terms: Floats) -> Moments:
         emulator_error = {
             s: [t.scaled(np.sqrt(of_terms)) for t in own] for s, own in self.emulator_error.items()
         }

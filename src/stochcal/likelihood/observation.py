@@ -99,8 +99,15 @@ class ObservationModel:
             kappa = self._kappa(values)
             residual = self.residual(moments.mean, values) / kappa
             gram, log_det = _gram(self._blocks(moments, values), moments, residual)
-            rest, rise = integrate_out(gram, _shared_sd(moments))
-            total = rest[:, 0, 0] + log_det + rise + np.log(2 * np.pi * kappa**2).sum(axis=0)
+            sd, count = _shared_sd(moments), len(moments.sd)
+            certain = (
+                _deviance(gram[:, count:, count:].copy(), sd[count:])
+                if np.any(moments.credit < 1)
+                else 0
+            )
+            total = _deviance(gram, sd)
+            total += (1 - moments.credit) * np.maximum(certain - total, 0)
+            total += log_det + np.log(2 * np.pi * kappa**2).sum(axis=0)
         return np.where(np.isfinite(total), -total / 2, -np.inf)
 
     def solve(self, moments: Moments, values: Values, vector: Floats) -> Floats:
@@ -144,6 +151,11 @@ def _merged(states: list[tuple[slice, list[Term]]], batch: int) -> list[tuple[sl
         variance[rows] = sum(term.variance for term in terms)
     rows = slice(states[0][0].start, len(variance))
     return [(rows, [White(np.sqrt(variance[rows]))])]
+
+
+def _deviance(gram: Floats, sd: Floats) -> Floats:
+    rest, rise = integrate_out(gram, sd)
+    return rest[:, 0, 0] + rise
 
 
 def _shared_sd(moments: Moments) -> Floats:

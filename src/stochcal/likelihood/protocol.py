@@ -56,7 +56,7 @@ class Likelihood(Protocol):
     def supports(self, theta: Floats) -> Flags:
         """For each θ, whether the simulator is taken to run there without failing."""
 
-    def without_emulator_variance(self) -> "Likelihood":
+    def without_emulator_variance(self) -> Likelihood:
         """The likelihood that unlimited runs would give, were the emulator's mean right."""
 
     def residuals(self, theta: Floats, values: Values) -> Residuals:

@@ -21,7 +21,7 @@ class Term:
     def variance(self) -> Floats:
         return self.amplitude**2 * self._diagonal()
 
-    def scaled(self, factor: Floats) -> "Term":
+    def scaled(self, factor: Floats) -> Term:
         return replace(self, amplitude=self.amplitude * factor)
 
     def draw(self, shape: tuple[int, int], observed: Integers, rng: np.random.Generator) -> Floats:

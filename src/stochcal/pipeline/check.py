@@ -35,18 +35,21 @@ def check(problem: Problem, file: Path, folder: Path, try_one: bool = False) -> 
             points, method = np.count_nonzero(ensemble.counts), problem.method_for(ensemble)
             yield f"scattered: {points:,} distinct points, for `method: {method}`"
         return
-    kept = len(Campaign(problem, likely_store(problem.study, folder)).ledger)
+    campaign = Campaign(problem, likely_store(problem.study, folder))
+    if start := campaign.start:
+        yield f"start: {len(start.ensemble.values):,} finished runs, which are not counted"
+    kept = len(campaign.ledger)
     yield _count_runs(problem) + (f"; {kept:,} settings are already chosen" if kept else "")
     if try_one:
         with locked(folder):
             claim(folder, file)
             campaign = Campaign(problem, open_store(problem.study, folder))
-            campaign.wave(0)
-            start = time.monotonic()
+            campaign.first_settings  # noqa: B018
+            began = time.monotonic()
             *failed, run = campaign.first_runs()
         assert run.output is not None
         after = f", after {len(failed)} that failed" if failed else ""
-        seconds = time.monotonic() - start
+        seconds = time.monotonic() - began
         yield f"one run: {len(run.output):,} rows that suit the study, in {seconds:.1f} s{after}"
         yield _describe_grid(problem, check_output(problem, run.output))
 
@@ -61,11 +64,20 @@ def _describe_grid(problem: Problem, grid: pd.DataFrame) -> str:
 
 
 def _count_runs(problem: Problem) -> str:
-    design = problem.study.design
-    waves = f"{len(problem.study.wave_sizes)} wave(s)"
-    if design.counts_runs:
-        return f"runs: at most {design.runs:,}, in {waves}"
-    plan, most = f"{design.rows:,} settings in {waves}", design.most_runs
-    if design.replicates:
-        return f"runs: {design.rows * design.replicates:,} ({plan}, {design.replicates} each)"
-    return f"runs: {design.rows:,} if the simulator is deterministic, else {most:,} ({plan})"
+    design, budget = problem.study.design, problem.budget
+    fewest, most = budget.most_runs(is_random=False), budget.most_runs()
+    count = (
+        f"{most:,}"
+        if fewest == most
+        else f"{fewest:,} if the simulator is deterministic, else {most:,}"
+    )
+    stop = f"; waves stop once the estimated distance is under {budget.tolerance:g}"
+    if budget.counts_runs:
+        return f"runs: at most {count}" + stop * budget.is_open_ended
+    plan = f"{budget.most_rows():,} settings in {len(budget.wave_sizes())} wave(s)"
+    plan += f", {design.replicates} each" * bool(design.replicates)
+    return (
+        f"runs: at most {count} ({plan}){stop}"
+        if budget.is_open_ended
+        else f"runs: {count} ({plan})"
+    )

@@ -41,7 +41,7 @@ def owner_of(folder: Path) -> Path | None:
     """The study file, which may have gone since. None for a study in code, or if it is unknown."""
     try:
         texts = json.loads((folder / _OWNER).read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     paths = [Path(os.path.normpath(folder.resolve() / text)) for text in texts]
     return next(filter(Path.exists, paths), paths[-1] if paths else None)

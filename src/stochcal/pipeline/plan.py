@@ -55,34 +55,29 @@ class Plan:
     def resources(self) -> Resources:
         return getattr(self.study.simulator, "resources", Resources())
 
-    def runs(self, wave: int) -> int:
-        return self.study.wave_sizes[wave] * (self.study.design.replicates or 1)
-
-    def batches(self, wave: int, cluster: bool) -> int:
-        """Jobs in a wave. On one machine, a single job shares the runs among all the cores."""
+    def batch(self, cluster: bool) -> int | None:
+        """Runs in a job. On one machine, a single job shares a wave among all the cores."""
         simulator = self.study.simulator
-        if not isinstance(simulator, UserSimulator) or not (cluster or simulator.batch):
-            return 1
-        return -(-self.runs(wave) // (simulator.batch or 1))
+        return simulator.batch or cluster or None if isinstance(simulator, UserSimulator) else None
 
     def settings(self, stage: str, wave: int = 0) -> dict[str, Any]:
         """What the study and its files contribute to a stage."""
         study = self.study
         if STAGES[stage].kind != "wave":
             return self._keys(stage)
-        sizes, simulator = study.wave_sizes, self._content(study.simulator)
-        timeout = simulator.pop("timeout", None)
+        budget, simulator = study.budget, self._content(study.simulator)
+        timeout, sizes = simulator.pop("timeout", None), budget.wave_sizes()
         keys = {
             "simulator": simulator,
             "seed": study.seed,
             "names": sorted(study.parameters),
             "one_shot": study.design.waves == 1,
-            "counts_runs": study.design.counts_runs,
-            "rows": [sum(sizes[:wave]), sizes[wave]],
+            "rows": self._limits() if budget.counts_runs else sizes[: wave + 1],
+            "tolerance": budget.tolerance,
         }
         running = {
             "replicates": study.design.replicates,
-            "runs": not study.design.counts_runs and study.design.runs,
+            "runs": not budget.counts_runs and study.design.runs,
             "timeout": timeout,
         }
         return keys if stage == "design" else keys | running
@@ -97,15 +92,19 @@ class Plan:
         if not study.runnable:
             keys["reads_controls"] = study.traits.reads_scattered
         if "design" in keys and stage != "next":
-            # Other numbers that give the same waves change nothing.
-            design = [
-                study.wave_sizes,
-                study.design.replicates,
-                study.design.waves == 1,
-                study.design.runs,
-            ]
-            keys["design"] = design if study.runnable else None
+            keys["design"] = self._limits() if study.runnable else None
+            # The networks are spared only where the budget is not given in runs.
+            keys["runs"] = (
+                bool(study.design.runs) and study.budget.counts_runs and stage != "gather"
+            )
         return keys | {"order": list(study.parameters)}
+
+    def _limits(self) -> list[Any]:
+        """Other numbers that give the same waves change nothing."""
+        design, budget = self.study.design, self.study.budget
+        sizes = [design.waves, design.wave_size] if budget.counts_runs else budget.wave_sizes()
+        others = [design.replicates, design.waves == 1, design.runs, budget.tolerance]
+        return [budget.counts_runs, sizes, *others, self._content(design.start)]
 
     def _content(self, value: Any) -> Any:
         """As JSON, with each file's digest in place of where it lies."""

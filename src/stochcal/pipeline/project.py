@@ -1,5 +1,7 @@
 """What the Snakefile asks: which studies, which files, and each job's command and settings."""
 
+import csv
+import itertools
 import json
 import os
 import re
@@ -53,6 +55,7 @@ class JobCommand:
 
 class Project:
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
+        self.checkpoints = workflow.globals["checkpoints"]
         self.workflow, self.root = workflow, Path(workflow.basedir)
         self.results, self.digests = Path(str(config["results"])), CodeDigests(DIGESTS)
         given = config["studies"]
@@ -73,10 +76,10 @@ class Project:
         self._settings = cache(lambda name, *job: self.plans[name].settings(*job))
         self._code = {name: Sources(plan.study, self.digests) for name, plan in self.plans.items()}
         self._choice = cache(self._choose)
-        self.requests = Requests(self.plans, workflow)
+        self.requests = Requests(self.plans, workflow, self.rows)
 
     @classmethod
-    def open(cls, config: Mapping[str, Any], workflow: Any, record_format: int) -> "Project":
+    def open(cls, config: Mapping[str, Any], workflow: Any, record_format: int) -> Project:
         """Read the studies and, unless this is a cluster's job, lock them until the run ends."""
         os.environ.pop(WORKFLOW_PROCESS, None)  # A cluster's job may inherit the environment.
         if (launcher := os.environ.pop(LAUNCHER_PROCESS, None)) and workflow.is_main_process:
@@ -205,12 +208,12 @@ class Project:
 
         return of
 
-    def targets(self) -> dict[str, list[str]]:
+    def targets(self) -> dict[str, Any]:
         """A rule with wildcards cannot be named on the command line, so each stage has a target."""
         return {
             **{name: self.each(*outputs(name)) for name in PRODUCTIVE},
             **{name: self.each(f"analyses/{name}/report.html") for name in ANALYSES},
-            "design": self.last_designs(),
+            "design": self.last_designs,
             "simulate": self.each(*outputs("gather")),
             "calibrate": self.each(*outputs("calibrate"), *outputs("converge")),
             "report": self.each("report.html") + self.overview(),
@@ -220,12 +223,26 @@ class Project:
         """Their contents are in each stage's settings, so their dates need not count."""
         return [str(file) for file in self.plans[wildcards.study].user_files()]
 
+    def _design(self, study: str, wave: int) -> str:
+        return self.path(f"waves/{wave}/design.csv", study)
+
+    def rows(self, study: str, wave: int) -> int:
+        """Of a wave's design. If only its job can tell, Snakemake runs that, and asks again."""
+        budget = self.plans[study].study.budget
+        if not budget.is_open_ended:
+            return [*budget.wave_sizes(), 0][wave]
+        (file,) = self.checkpoints.design_wave.get(study=study, wave=wave).output
+        with Path(file).open(newline="", encoding="utf-8") as lines:
+            return sum(1 for _ in csv.reader(lines)) - 1
+
     def batches(self, study: str, wave: int) -> list[str]:
-        count = self.plans[study].batches(wave, self.requests.cluster) if wave >= 0 else 0
+        plan, count = self.plans[study], 1
+        if batch := plan.batch(self.requests.cluster):
+            count = -(-self.rows(study, wave) * (plan.study.design.replicates or 1) // batch)
         return [self.path(f"waves/{wave}/runs_{i}_of_{count}.csv", study) for i in range(count)]
 
-    def last_wave(self, study: str) -> int:
-        return len(self.plans[study].study.wave_sizes) - 1
+    def waves(self, study: str) -> int:
+        return next(wave for wave in itertools.count() if not self.rows(study, wave))
 
     def earlier_runs(self, wildcards: Wildcards) -> list[str]:
         wave = int(wildcards.wave)
@@ -238,17 +255,20 @@ class Project:
         return [self.path(f"waves/verified.{choice.label}.txt", wildcards.study)]
 
     def last_runs(self, wildcards: Wildcards) -> list[str]:
-        return self.batches(wildcards.study, self.last_wave(wildcards.study))
+        study = wildcards.study
+        return (
+            self.batches(study, self.waves(study) - 1) if self.plans[study].study.runnable else []
+        )
 
     def shared_with_validation(self, wildcards: Wildcards) -> list[str]:
         """The first wave, if validation uses the same runs: two jobs must not both make them."""
         study = self.plans[wildcards.study].study
-        shared = study.runnable and (study.validation.waves or len(study.wave_sizes) == 1)
+        shared = study.runnable and (study.validation.waves or study.design.waves == 1)
         return self.batches(wildcards.study, 0) if shared else self.verification(wildcards)
 
-    def last_designs(self) -> list[str]:
-        waves = {study: self.last_wave(study) for study in self.plans}
-        return [self.path(f"waves/{w}/design.csv", study) for study, w in waves.items() if w >= 0]
+    def last_designs(self, _: Wildcards) -> list[str]:
+        runnable = (name for name, plan in self.plans.items() if plan.study.runnable)
+        return [self._design(study, self.waves(study) - 1) for study in runnable]
 
     def probe(self, wildcards: Wildcards) -> list[str]:
         """A wave of one job checks its first output itself."""

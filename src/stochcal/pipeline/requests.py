@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from stochcal.core.limits import STOCHASTIC_REPLICATES
 from stochcal.pipeline.plan import Plan
 from stochcal.pipeline.table import STAGES
 from stochcal.study.simulators import UserSimulator
@@ -19,6 +20,8 @@ _SHARED_THREADS = 4
 class Requests:
     plans: Mapping[str, Plan]
     workflow: Any
+    rows: Callable[[str, int], int]
+    """In the design of a study's wave."""
 
     @property
     def cluster(self) -> bool:
@@ -67,10 +70,9 @@ class Requests:
             return (2 * (2 * len(plan.study.parameters) + 9) + 1) * plan.resources.runtime
         if wildcards.get("batches") is None:  # The probe: two seeds at up to six settings.
             return 12 * plan.resources.runtime
-        runs = -(-plan.runs(int(wildcards.wave)) // int(wildcards.batches))
-        design = plan.study.design
-        return (
-            plan.resources.runtime
-            * runs
-            * (design.most_runs // design.rows if not design.replicates else 1)
-        )
+        budget, wave = plan.study.budget, int(wildcards.wave)
+        each = budget.most_runs() // budget.most_rows()
+        if budget.counts_runs:  # A later wave's design has a row for each run.
+            each = 1 if wave else STOCHASTIC_REPLICATES
+        runs = self.rows(wildcards.study, wave) * each
+        return plan.resources.runtime * -(-runs // int(wildcards.batches))

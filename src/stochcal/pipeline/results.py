@@ -29,6 +29,7 @@ from stochcal.study.simulators import UserSimulator
 
 if TYPE_CHECKING:
     from stochcal.analyses.analysis import Analysis
+    from stochcal.inference.accuracy import Accuracy
     from stochcal.inference.campaign import Campaign
     from stochcal.inference.outcome import Outcome
 
@@ -71,7 +72,7 @@ class Results:
     def read(self, name: str) -> Any:
         return storage.load(self.folder / f"{name}.nc")
 
-    def _write_analysis(self, folder: Path, analysis: "Analysis", chart: str) -> None:
+    def _write_analysis(self, folder: Path, analysis: Analysis, chart: str) -> None:
         from stochcal.figures.style import styled
         from stochcal.report import section_page, write_section
 
@@ -101,7 +102,7 @@ class Results:
             recorder.check_unchanged()
 
     @cached_property
-    def campaign(self) -> "Campaign":
+    def campaign(self) -> Campaign:
         from stochcal.inference.campaign import Campaign
 
         return Campaign(self.problem, self.store, self.cores, self.on_a_cluster)
@@ -142,14 +143,24 @@ class Results:
     def summary(self) -> pd.DataFrame:
         return self.read("summary")
 
+    @property
+    def summarised(self) -> Draws:
+        """The draws with their stored summary, whose diagnostics are slow to import."""
+        vars(self.draws)["summary"] = self.summary
+        return self.draws
+
+    @cached_property
+    def accuracy(self) -> Accuracy:
+        resolve(STAGES["assess"].entry)
+        return self.read("accuracy")
+
     @cached_property
     def predictions(self) -> pd.DataFrame:
         return self.read("predictions")
 
-    def outcome(self) -> "Outcome":
+    def outcome(self) -> Outcome:
         from stochcal.inference.outcome import Outcome
 
-        vars(self.draws)["summary"] = self.summary  # Its diagnostics are slow to import.
         return Outcome(
             problem=self.problem,
             waves=self.waves,
@@ -157,8 +168,8 @@ class Results:
             bases=self.bases,
             surrogate=self.surrogate,
             validation=self.read("cross_validation"),
-            draws=self.draws,
-            emulator_share=self.read("emulator_share"),
+            draws=self.summarised,
+            accuracy=self.accuracy,
             predictions=self.predictions,
         )
 

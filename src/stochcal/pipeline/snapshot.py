@@ -26,7 +26,7 @@ class Snapshot:
     """The digest of the emulator's file from which the draws came."""
 
     @classmethod
-    def of(cls, problem: Problem, emulator: Path) -> "Snapshot":
+    def of(cls, problem: Problem, emulator: Path) -> Snapshot:
         # The draws already obey the constraint, and loading results must not run anyone's code.
         keys = dict(problem.study) | {"parameters": problem.space.priors, "constraint": None}
         text, name = json.dumps(_plain(keys)), problem.study.name

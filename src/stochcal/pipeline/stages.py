@@ -26,7 +26,10 @@ def design(results: Results, wave: int) -> None:
 
     if wave == 0:
         check_inputs(results.problem)
-    results.write(f"waves/{wave}/design.csv", results.campaign.wave(wave).settings)
+    campaign = results.campaign
+    table = campaign.wave(wave).settings if wave else campaign.first_settings
+    is_by_run = wave and results.problem.study.budget.counts_runs
+    results.write(f"waves/{wave}/design.csv", campaign.wave(wave).by_run() if is_by_run else table)
 
 
 def probe(results: Results) -> None:
@@ -58,13 +61,12 @@ def emulate(results: Results) -> None:
 
 
 def calibrate(results: Results) -> None:
-    from stochcal.inference.calibrate import calibrate, emulator_share
+    from stochcal.inference.calibrate import calibrate
     from stochcal.pipeline.snapshot import Snapshot
 
     problem, surrogate, folder = results.problem, results.surrogate, results.folder
     with results.simulator_held():
         draws = calibrate(problem, surrogate, results.cores)
-    results.write("emulator_share.nc", emulator_share(problem, surrogate, draws))
     draws.save(folder / "posterior.nc")
     results.write("summary.nc", draws.summary)
     results.write("summary.csv", draws.summary)
@@ -76,7 +78,7 @@ def converge(results: Results) -> str:
 
     ess = results.problem.study.sampler.ess
     try:
-        require_convergence(results.summary, ess)
+        require_convergence(results.summarised, ess)
     except StudyError as error:
         kept = f"; the draws are in {results.folder / 'posterior.nc'}" if results.is_kept else ""
         raise StudyError(f"{error}{kept}") from None

@@ -30,7 +30,7 @@ _LATE = {"title", "predict", "analyses", "validation"}
 _SAMPLING = _LATE | {"sampler", "hyperparameters"}
 _METHOD = _SAMPLING | {"components", "closed_form"}
 _DRAWS = ("emulate", "calibrate", "converge")
-_OUTCOME = ("gather", "basis", *_DRAWS, "predict")
+_OUTCOME = ("gather", "basis", *_DRAWS, "assess", "predict")
 
 
 def analysis(
@@ -64,13 +64,16 @@ STAGES = {
     "calibrate": Stage(
         "pipeline.stages:calibrate",
         ("emulate",),
-        ("posterior.nc", "summary.nc", "summary.csv", "emulator_share.nc", "study.nc"),
+        ("posterior.nc", "summary.nc", "summary.csv", "study.nc"),
         _LATE,
         minutes=240,
         threads="sampling",
     ),
     # A stage of its own, since Snakemake would delete the draws of a `calibrate` that failed.
     "converge": Stage("pipeline.stages:converge", ("calibrate",), ("converged.txt",), _LATE, 0),
+    "assess": Stage(
+        "inference.accuracy:assess", ("gather", *_DRAWS), ("accuracy.nc",), _LATE, 240, "fitting"
+    ),
     "predict": Stage(
         "inference.predict:predict",
         _DRAWS,

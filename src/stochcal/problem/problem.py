@@ -3,7 +3,7 @@
 import difflib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,13 +24,13 @@ from stochcal.parameters.space import Space
 from stochcal.problem.hooks import Hooks
 from stochcal.problem.priors import over_defaults, over_ranges
 from stochcal.problem.truth import read_truth
+from stochcal.study.design import Budget
 from stochcal.study.model import Study
 from stochcal.study.observation import EVERY_STATE
 from stochcal.study.simulators import EnsembleSimulator
 
 # Outputs of runs that blew up are cut off here, so that their fourth powers stay finite.
 _VAST = 1e60
-P = TypeVar("P", bound="Problem")
 
 
 @dataclass(frozen=True)
@@ -101,11 +101,19 @@ class Problem:
             priors = over_ranges(given, settings)
         return Space(priors, self.study.constraint, self.hooks.allows)
 
-    def variant(self, **changes: Any) -> "Problem":
+    @property
+    def budget(self) -> Budget:
+        """Waves that are not planned ahead can also count the parameters that hooks supply."""
+        planned = self.study.budget
+        return (
+            replace(planned, parameters=len(self.space.names)) if planned.is_open_ended else planned
+        )
+
+    def variant(self, **changes: Any) -> Problem:
         """The same data and priors, with other keys of the study changed."""
         return self.lend(replace(self, study=self.study.model_copy(update=changes)))
 
-    def lend(self, other: P) -> P:
+    def lend[P: Problem](self, other: P) -> P:
         """Give another problem this one's data and priors, so that it does not read them again."""
         for name in ("observations", "truth", "space"):
             vars(other)[name] = getattr(self, name)

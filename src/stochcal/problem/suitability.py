@@ -58,9 +58,9 @@ def check_output(problem: Problem, output: pd.DataFrame) -> pd.DataFrame:
     """Raise a `StudyError` for whatever one run's output gives away, or return its grid."""
     study = problem.study
     grid = grid_of(output, problem.observations, study.coordinates)
-    runs = study.design.rows * (study.design.replicates or 1)
+    runs = study.budget.most_runs(is_random=False)
     outputs_within_limits(len(grid), runs, OUTPUT)
     check_grid(problem, grid)
     if study.traits.is_scattered:
-        check_koh_size(problem, grid, np.full(len(grid), study.design.rows))
+        check_koh_size(problem, grid, np.full(len(grid), study.budget.most_rows()))
     return grid

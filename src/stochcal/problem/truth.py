@@ -27,7 +27,7 @@ def read_truth(study: Study) -> dict[str, float] | None:
         return None
     try:
         truth = {name: float(value) for name, value in json.loads(file.read_bytes()).items()}
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         raise StudyError(f"{file.name} must be JSON with a number per parameter") from None
     described = _SHIPPED.get(digest(sorted(truth.items()))[:12])
     if described and not _state_digests(study.observations, study.coordinates or []) <= described:

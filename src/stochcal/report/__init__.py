@@ -1,6 +1,7 @@
 """A study's report, and one page over several studies."""
 
 import json
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stochcal.analyses.checks import Finding, findings
-from stochcal.analyses.checks.emulator import more_runs
+from stochcal.analyses.checks.accuracy import headline, more_runs
 from stochcal.analyses.checks.finding import counted
 from stochcal.core.errors import StudyError
 from stochcal.core.storage import FORMAT_VERSION, check_version
@@ -28,7 +29,7 @@ _MAIN_FIGURE = "predictions.png"
 
 def report(outcome: Outcome, figures_folder: Path, path: Path, timings: dict[str, float]) -> None:
     """Write the page, with the study's analyses from beside it, and `verdict.json`."""
-    problem, index = outcome.problem, read_index(figures_folder)
+    problem, accuracy, index = outcome.problem, outcome.accuracy, read_index(figures_folder)
     model, found = problem.observation_model(outcome.ensemble.grid), findings(outcome)
     main = next(entry for entry in index if entry["file"] == _MAIN_FIGURE)
     reported = [*problem.space.names, *problem.hooks.derived(dict(outcome.draws.table()))]
@@ -38,8 +39,13 @@ def report(outcome: Outcome, figures_folder: Path, path: Path, timings: dict[str
         "name": problem.study.name,
         "synthetic": problem.truth is not None,
         **_verdict(found),
+        "runs": accuracy.runs,
+        "distance": _finite(accuracy.distance),
+        "log_evidence": _finite(accuracy.log_evidence),
+        "log_evidence_sd": _finite(accuracy.log_evidence_sd),
+        "headline": headline(accuracy),
         "findings": [asdict(finding) for finding in found],
-        "more_runs": more_runs(outcome),
+        "more_runs": more_runs(accuracy),
         "estimates": asdict(estimates(outcome, reported, "Calibration parameters")),
         "surrogate": [asdict(table) for table in family_tables(outcome.surrogate)],
         "figure": main | {"file": _relative(figures_folder / _MAIN_FIGURE, path.parent)},
@@ -58,6 +64,10 @@ def report(outcome: Outcome, figures_folder: Path, path: Path, timings: dict[str
         provenance=provenance(outcome, timings),
     )
     write_json(study, path.with_name(VERDICT))
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
 
 
 def _verdict(found: list[Finding]) -> dict[str, str]:

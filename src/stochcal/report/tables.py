@@ -33,7 +33,7 @@ def rounded(value: float, sd: float) -> str:
 
 
 def estimates(outcome: Outcome, names: list[str], title: str) -> PageTable:
-    truth, shares = outcome.problem.truth, outcome.emulator_share
+    truth, shares = outcome.problem.truth, outcome.accuracy.shares
     rows = []
     for name, row in outcome.draws.summary.set_index("parameter").loc[names].iterrows():
         # A long tail inflates the sd, and would round the median away.

@@ -1,31 +1,48 @@
-"""Markov chains on emcee, started from a tempered population and run until they converge."""
+"""Two independent teams of Markov chains on emcee, run until they converge and agree."""
 
+import time
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass, replace
 
 import emcee
 import numpy as np
 
 from stochcal.core.arrays import Floats
+from stochcal.core.limits import MOST_MISSED
 from stochcal.sampling.diagnostics import diagnose
-from stochcal.sampling.modes import search_for_modes
-from stochcal.sampling.moves import CHAINS, MixtureMove, shuffled_proposals
-from stochcal.sampling.pool import Proposer
-from stochcal.sampling.population import LogDensity, Population, from_prior, temper
-from stochcal.sampling.reparameterisation import Reparameterisation
+from stochcal.sampling.modes import explore, merged, with_modes_near
+from stochcal.sampling.moves import MixtureMove
+from stochcal.sampling.population import LogDensity, Population
+from stochcal.sampling.scan import outliers
+from stochcal.sampling.teams import TEAM_CHAINS, Team
 
-_SHORTEST_CHAIN = 200
-# With so many chains, R-hat is seldom under its limit at a lower bulk ESS.
-_ESS_FOR_R_HAT = 2200
-_BATCH = 2048
+CHAINS = 2 * TEAM_CHAINS
+_FIRST_LOOK, _SHORTEST_CHAIN = 70, 200
 _MOST_JUMPS = 24
 # Below this acceptance, chains need local steps from the outset.
 _HOPELESS = 0.04
-_MOST_PROPOSALS_PER_DRAW = 150
+# For each attempt: the effort in local steps, and by how many times chains may be too slow.
+_ATTEMPTS = ((0, 4), (1, 6), (3, 12), (9, np.inf))
+_MOST_KEPT = 4000
+_LONGEST_SCAN_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Sample:
+    draws: Floats
+    """Chain × draw × value: converged, or those of the last attempt."""
+    missed: float
+    """The largest share of one team's draws that lie where the other never went."""
+    log_evidence: float
+    log_evidence_sd: float
+
+    @property
+    def teams_agree(self) -> bool:
+        return self.missed <= MOST_MISSED
 
 
 def population_size(dimension: int) -> int:
-    return int(np.clip(100 * dimension, 800, 4000))
+    return int(np.clip(50 * dimension, 400, 3000))
 
 
 def sample(
@@ -36,29 +53,34 @@ def sample(
     ess: float,
     most_draws: int,
     mode_starts: Floats | None = None,
+    scans: bool = False,
     readout: Callable[[Floats], Floats] = np.asarray,
-) -> Floats:
-    """Draws of shape (chain, draw, dimension): converged, or the last attempt at the limit.
+) -> Sample:
+    """`readout` takes points to the values that are returned, and whose convergence is judged.
 
-    `readout` takes points to the values that are returned, and whose convergence is judged.
+    With `scans`, the prior is searched for narrow modes, for up to four times as long as tempering
+    took. Unless that finds one, it changes no draw.
     """
-    population = temper(
-        posterior, from_prior(posterior, dimension, population_size(dimension), rng), 1, rng
-    )
-    if mode_starts is not None:
-        population = search_for_modes(posterior, population, mode_starts, rng)
-    # Slow chains have found what the proposals missed, so adapt to them and start afresh.
-    for effort, patience in ((1, 4), (3, 8), (9, np.inf)):
-        attempt = _Attempt(posterior, population, readout, rng)
-        if effort == 1 and attempt.acceptance > _HOPELESS:
-            draws, shortfall = attempt.through_a_pool(ess, most_draws)
-        else:
-            advance = partial(attempt.run, attempt.with_local_steps(effort))
-            draws, shortfall = extend_until_converged(advance, ess, most_draws, patience)
-        if shortfall < 1 or draws.shape[1] >= most_draws:
+    size, start, (scanning, *own) = population_size(dimension), time.monotonic(), rng.spawn(3)
+    populations = [explore(posterior, dimension, size, each, mode_starts) for each in own]
+    if scans:
+        seconds = min(4 * (time.monotonic() - start), _LONGEST_SCAN_SECONDS)
+        starts = outliers(posterior, dimension, seconds, scanning)
+        populations = [with_modes_near(posterior, each, starts, scanning) for each in populations]
+    for effort, patience in _ATTEMPTS:
+        teams = [
+            Team(posterior, p, 3 * size, each) for p, each in zip(populations, own, strict=True)
+        ]
+        attempt = _Attempt(posterior, teams, effort, readout, rng)
+        draws, shortfall = extend_until_converged(attempt.advance, ess, most_draws, patience)
+        found, populations = attempt.result(draws)
+        if (shortfall < 1 and found.teams_agree) or draws.shape[1] >= most_draws:
             break
-        population = attempt.visited
-    return draws
+        # Slow chains have found what their proposals missed, and the next ones adapt to it.
+        if not found.teams_agree:
+            pairs = zip(populations, populations[::-1], own, strict=True)
+            populations = [merged(posterior, *each) for each in pairs]
+    return found
 
 
 def extend_until_converged(
@@ -70,82 +92,48 @@ def extend_until_converged(
 ) -> tuple[Floats, float]:
     """Call `advance(steps)`, which returns all draws so far, until the diagnostics pass.
 
-    Stops early if the chains look set to need `patience` times their first length. Returns the
-    draws and their shortfall.
+    Stops early if the chains look set to need `patience` times the length of good ones, or if
+    longer ones have stalled. Returns the draws and their shortfall.
     """
-    first = min(max(_SHORTEST_CHAIN, int(1.4 * ess / chains)), most_draws)
-    length, steps = 0, first
+    good = max(_SHORTEST_CHAIN, 1.4 * ess / chains)
+    length, steps, was_hopeless = 0, min(_FIRST_LOOK, most_draws), False
     while True:
         draws = advance(steps)
         length += steps
         shortfall = float(diagnose(draws).shortfall(ess).max())
-        if shortfall < 1 or length >= most_draws or length * shortfall > patience * first:
+        shortfall = max(shortfall, min(_SHORTEST_CHAIN, most_draws) / (length + 1))
+        is_hopeless = length * shortfall > 2 * most_draws
+        if shortfall < 1 or length >= most_draws or length * shortfall > patience * good:
             return draws, shortfall
-        steps = min(int(length * np.clip(1.1 * shortfall - 1, 0.2, 1)) + 1, most_draws - length)
+        if is_hopeless and was_hopeless:
+            return draws, shortfall
+        steps = min(int(length * np.clip(1.1 * shortfall - 1, 0.2, 2)) + 1, most_draws - length)
+        was_hopeless = is_hopeless
 
 
 class _Attempt:
-    """A proposal mixture adapted to a population and to trial draws, and chains that use it."""
-
     def __init__(
         self,
         posterior: LogDensity,
-        population: Population,
+        teams: list[Team],
+        effort: float,
         readout: Callable[[Floats], Floats],
         rng: np.random.Generator,
     ) -> None:
-        self.visited, self.readout, self.rng = population, readout, rng
-        self.coordinates, self.population = Reparameterisation.of(posterior, population)
-        self.proposer = Proposer.of(self.coordinates.posterior, self.population, rng)
-        self.size = population_size(population.points.shape[1])
-        self.mixture, self.acceptance = self.proposer.adapt(3 * self.size)
-
-    def through_a_pool(self, ess: float, most_draws: int) -> tuple[Floats, float]:
-        """Evaluate proposals until their ESS looks enough, and only then run chains on them."""
-        ess_reached = min(ess, CHAINS * most_draws)
-        # The pool's ESS is an underestimate, and chains are cheap to try.
-        wanted = np.array([max(0.85 * ess_reached, _ESS_FOR_R_HAT), 0.85 * ess_reached])
-        most, length = _MOST_PROPOSALS_PER_DRAW * wanted[0], max(_SHORTEST_CHAIN, 2 * ess / CHAINS)
-        # In many dimensions, a small pool would miss the tails and not show that it had.
-        pool = self.proposer.draw(self.mixture, max(3.5 * wanted[0], 10 * self.size))
-        while True:
-            while (lack := (wanted / (sizes := pool.effective_sizes(self.population))).max()) > 1:
-                if len(pool) > most:
-                    break
-                # Far less than the acceptance promises means that chains would stick somewhere.
-                if sticks := sizes.min() < len(pool) * pool.acceptance / 5:
-                    self.mixture = self.proposer.refit(pool)
-                growth = 0.4 if sticks else np.clip(1.05 * lack - 1, 0.1, 1)
-                pool = pool.join(self.proposer.draw(self.mixture, growth * len(pool)))
-            jumps = max(1, int(len(pool) / CHAINS / min(length, most_draws)))
-            mixture = self.proposer.with_defensive(pool.fitted)
-            move = MixtureMove(mixture, shuffled_proposals(pool, jumps, self.rng), 0, self.rng)
-            draws = self.run(self._sampler(move), min(len(pool) // (CHAINS * jumps), most_draws))
-            shortfall = float(diagnose(draws).shortfall(ess).max())
-            if shortfall < 1 or draws.shape[1] >= most_draws or len(pool) > most:
-                return draws, shortfall
-            more = np.clip(1.1 * shortfall, 1.2, 1.6)
-            wanted, length = wanted * more / lack, length * more
-
-    def with_local_steps(self, effort: int) -> emcee.EnsembleSampler:
-        """Chains that draw their proposals as they go, from a mixture that stays fixed."""
-        jumps = int(np.clip(np.ceil(1.8 / self.acceptance), 2, _MOST_JUMPS))
-        count = jumps * CHAINS * max(1, _BATCH // (jumps * CHAINS))
-        pools = self.proposer.stream(self.mixture, count)
-        proposed = (one for pool in pools for one in shuffled_proposals(pool, jumps, self.rng))
-        local_steps = effort * float(np.clip(0.015 / self.acceptance**2, 0.3, 2))
-        return self._sampler(
-            MixtureMove(self.proposer.with_defensive(self.mixture), proposed, local_steps, self.rng)
+        self.teams, self.readout, self.rng = teams, readout, rng
+        acceptance = min(team.proposer.acceptance for team in teams)
+        jumps = int(np.clip(np.ceil(1.5 / acceptance), 2, _MOST_JUMPS))
+        effort = max(effort, acceptance < _HOPELESS)
+        move = MixtureMove(teams, jumps, effort * np.clip(0.015 / acceptance**2, 0.3, 2), rng)
+        first, second = (team.starts() for team in teams)
+        self.start = first.join(second)
+        self.sampler = emcee.EnsembleSampler(
+            CHAINS, self.start.points.shape[1], posterior, moves=move, vectorize=True
         )
 
-    def _sampler(self, move: MixtureMove) -> emcee.EnsembleSampler:
-        return emcee.EnsembleSampler(
-            CHAINS, self.mixture.dimension, self.coordinates.posterior, moves=move, vectorize=True
-        )
-
-    def run(self, sampler: emcee.EnsembleSampler, steps: int) -> Floats:
-        """Advance the chains, and return `readout` of all their draws: chain × draw × value."""
-        start = self.population.take(self.rng.permutation(len(self.population.points))[:CHAINS])
+    def advance(self, steps: int) -> Floats:
+        """`readout` of all the draws so far: chain × draw × value."""
+        sampler, start = self.sampler, self.start
         sampler.run_mcmc(
             None if sampler.iteration else emcee.State(start.points, start.log_posterior),
             steps,
@@ -153,8 +141,20 @@ class _Attempt:
             progress=True,
             progress_kwargs={"desc": "sampling", "delay": 10, "leave": False, "disable": None},
         )
-        points, log_jacobian = self.coordinates.inverse(sampler.get_chain(flat=True))
-        values = sampler.get_log_prob(flat=True) - log_jacobian
-        visited = Population(points, values, 1, hotter=self.visited.hotter)
-        self.visited = visited.take(self.rng.permutation(len(points))[: 6 * self.size])
-        return self.readout(points).reshape(sampler.iteration, CHAINS, -1).swapaxes(0, 1)
+        values = self.readout(sampler.get_chain(flat=True))
+        return values.reshape(sampler.iteration, CHAINS, -1).swapaxes(0, 1)
+
+    def result(self, draws: Floats) -> tuple[Sample, list[Population]]:
+        """And some of each team's draws, as a population."""
+        visited, variances = [], []
+        halves = (np.hsplit(x, 2) for x in (self.sampler.get_chain(), self.sampler.get_log_prob()))
+        for team, points, values in zip(self.teams, *halves, strict=True):
+            own = Population(np.vstack(points), values.ravel(), 1, hotter=team.population.hotter)
+            own = own.take(self.rng.permutation(values.size)[:_MOST_KEPT])
+            evidence, variance = team.log_evidence(own)
+            visited.append(replace(own, log_evidence=evidence))
+            variances.append(variance)
+        first, second = (each.log_evidence for each in visited)
+        missed = max(self.teams[0].missed(*visited), self.teams[1].missed(*visited[::-1]))
+        sd = max(np.sqrt(sum(variances)), abs(first - second)) / 2
+        return Sample(draws, missed, (first + second) / 2, float(sd)), visited

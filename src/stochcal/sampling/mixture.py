@@ -9,7 +9,7 @@ from scipy import special
 from stochcal.core.arrays import Floats, Integers
 
 _EM_STEPS = 12
-_MOST_MIXED = 12
+MOST_MIXED = 12
 _CACHED_VALUES = 150_000
 _SMALLEST_BATCH = 128
 # A share of the proposals is drawn wider, so that no chain sticks in a tail that the fit missed.
@@ -79,7 +79,7 @@ class Mixture:
         each = (log_sum_exp(self._log_terms(self.squared_distances(batch))) for batch in batches)
         return np.concatenate(list(each)) + constant
 
-    def blend(self, other: "Mixture", share: float) -> "Mixture":
+    def blend(self, other: Mixture, share: float) -> Mixture:
         return Mixture(
             np.append((1 - share) * self.weights, share * other.weights),
             np.vstack([self.means, other.means]),
@@ -138,7 +138,7 @@ def fit_mixture(
     covariance = np.atleast_2d(np.cov(points.T, aweights=weights))
     root = np.linalg.cholesky(covariance + np.diag(1e-10 * np.diag(covariance) + 1e-24))
     white = np.linalg.solve(root, (points - centre).T).T
-    mixed = min(dimension, _MOST_MIXED)
+    mixed = min(dimension, MOST_MIXED)
     rotation = _by_non_normality(white, weights) if mixed < dimension else np.eye(dimension)
     components = int(np.clip(count // (points_each * mixed), 1, most_components))
     leading = _expectation_maximisation(white @ rotation[:, :mixed], weights, components, rng)
@@ -193,6 +193,8 @@ def _maximise(points: Floats, shares: Floats) -> Mixture:
     root = np.linalg.cholesky(scatter.sum(axis=0) / counts.sum() + 1e-10 * unit)
     whitener, ess = np.linalg.inv(root), (counts**2 / (shares**2).sum(axis=1))[:, None]
     sizes, directions = np.linalg.eigh(whitener @ scatter @ whitener.T / counts[:, None, None])
-    sizes = (ess * sizes + dimension / 3) / (ess + dimension / 3)
+    sizes = (ess * sizes + dimension / 3 * (sizes.mean(axis=1)[:, None] + 1e-4)) / (
+        ess + dimension / 3
+    )
     factors = root @ directions * sizes[:, None] ** (ess / (ess + dimension) / 2)[:, None]
     return Mixture(counts / counts.sum(), means, np.linalg.cholesky(factors @ factors.mT))

@@ -1,107 +1,137 @@
-"""Look for modes near known good points, which tempering from the prior can pass over.
+"""A population in every mode that tempering from the prior, or climbing from good points, finds.
 
 An emulator has a narrow mode around its best runs, and broad, far poorer ones where it is unsure.
+Tempering passes over narrow modes, and is slow in many dimensions.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
+from scipy import special
 from scipy.spatial.distance import cdist
 
-from stochcal.core.arrays import Floats
+from stochcal.core.arrays import Floats, Integers
 from stochcal.sampling.mixture import Mixture, fit_mixture
-from stochcal.sampling.population import LogDensity, Population, refresh, start_from, temper
+from stochcal.sampling.peaks import Peak, climb
+from stochcal.sampling.population import (
+    LogDensity,
+    Population,
+    from_prior,
+    refresh,
+    start_from,
+    temper,
+)
 
-_MOST_STARTS = 6
-_CLIMBS = 3
+_MOST_TEMPERED = 24
+_CLIMBS, _MOST_CONSIDERED = 4, 500
 _EDGE = 0.02
-# For finite differences, in widths of a start's neighbourhood.
-_DIFFERENCE_STEP = 2e-3
+# In nats. Laplace's approximation may be this far out.
+_NEGLIGIBLE = 12
 
 
-def search_for_modes(
-    posterior: LogDensity, population: Population, mode_starts: Floats, rng: np.random.Generator
-) -> Population:
-    """Add to the population any mode that it lacks near the best of `mode_starts`.
-
-    These give the leading coordinates of known points, such as the runs' settings. If an ascent
-    from them finds a new peak, a second population is tempered there and merged by its evidence.
-    """
-    starts, neighbourhoods = _neighbourhoods(posterior, population.points, mode_starts)
-    if not _leads_elsewhere(
-        posterior, population, starts, neighbourhoods, mode_starts.shape[1], rng
-    ):
-        return population
-    size = len(population.points)
-    near = start_from(
-        posterior, lambda: neighbourhoods.draw(size // 2, rng), neighbourhoods.log_density
-    )
-    if near is None:
-        return population
-    near = temper(posterior, near, 1, rng)
-    odds = np.exp(np.clip(near.log_evidence - population.log_evidence, -50, 50))
-    merged = population.join(near)
-    weights = np.append(np.ones(size), np.full(size // 2, 2 * odds))
-    merged = merged.take(rng.choice(len(weights), size, p=weights / weights.sum()))
-    both = fit_mixture(population.points, 4, rng).blend(fit_mixture(near.points, 4, rng), 0.5)
-    hotter = population.hotter * bool(odds < 1e3) + near.hotter * bool(odds > 1e-3)
-    return replace(refresh(posterior, merged, both, rng), hotter=hotter)
-
-
-def _neighbourhoods(
-    posterior: LogDensity, points: Floats, mode_starts: Floats
-) -> tuple[Floats, Mixture]:
-    """The best starts, completed from `points`, and a mixture as wide as the gaps around them."""
-    known = mode_starts.shape[1]
-    completed = np.resize(points, (len(mode_starts), points.shape[1]))
-    completed[:, :known] = mode_starts
-    starts = completed[np.argsort(-posterior(completed))[:_MOST_STARTS]]
-    best = starts[:, :known]
-    neighbours = mode_starts[np.argsort(cdist(best, mode_starts), axis=1)[:, 1 : known + 3]]
-    means, scales = np.zeros_like(starts), np.ones_like(starts)
-    means[:, :known] = best
-    scales[:, :known] = 0.5 * np.sqrt(((neighbours - best[:, None]) ** 2).mean(axis=1)) + 1e-6
-    factors = scales[:, None] * np.eye(points.shape[1])
-    return starts, Mixture(np.full(len(best), 1 / len(best)), means, factors)
-
-
-def _leads_elsewhere(
+def explore(
     posterior: LogDensity,
-    population: Population,
-    starts: Floats,
-    neighbourhoods: Mixture,
-    known: int,
+    dimension: int,
+    size: int,
     rng: np.random.Generator,
-) -> bool:
-    """Whether an ascent from some start gets as high as the particles, but not among them."""
-    particles, lowest = population.points[:, :known], np.quantile(population.log_posterior, _EDGE)
-    mixture = fit_mixture(particles, 4, rng)
-    edge = np.quantile(mixture.log_density(particles), _EDGE)
+    starts: Floats | None = None,
+) -> Population:
+    """`starts` give the leading coordinates of known points, such as the runs' settings."""
+    prior = from_prior(posterior, dimension, size, rng)
+    starts = prior.points if starts is None else starts
+    if dimension > _MOST_TEMPERED:
+        best = _best(posterior, prior, starts, rng)
+        if found := _around(posterior, _peaks(posterior, best), size, rng):
+            return found
+    population = temper(posterior, prior, 1, rng)
+    return with_modes_near(posterior, population, _best(posterior, population, starts, rng), rng)
 
-    def among(point: Floats, height: float) -> bool:
-        return bool(height > lowest and mixture.log_density(point[None, :known])[0] > edge)
 
-    pairs = zip(starts[:_CLIMBS], neighbourhoods.factors, strict=False)
-    ends = (_climb(posterior, start, factor, among) for start, factor in pairs)
-    return any(height > lowest and not among(point, height) for point, height in ends)
+def with_modes_near(
+    posterior: LogDensity, population: Population, starts: Floats, rng: np.random.Generator
+) -> Population:
+    """If an ascent finds a new peak, a second population is tempered there, and joins this one."""
+    mixture = fit_mixture(population.points, 4, rng)
+    edge = np.quantile(mixture.log_density(population.points), _EDGE)
+
+    def is_among(point: Floats) -> bool:
+        return bool(mixture.log_density(point[None])[0] > edge)
+
+    least = population.log_evidence - _NEGLIGIBLE - starts.shape[1] * np.log(2 * np.pi) / 2
+    peaks = [peak for peak in _peaks(posterior, starts, is_among) if peak.log_mass > least]
+    near = _around(posterior, peaks, len(population.points), rng)
+    return merged(posterior, population, near, rng) if near else population
 
 
-def _climb(
-    posterior: LogDensity, start: Floats, factor: Floats, enough: Callable[[Floats, float], bool]
-) -> tuple[Floats, float]:
-    """Ascend the log posterior by L-BFGS until `enough`; returns the point and its density."""
-    steps = _DIFFERENCE_STEP * np.eye(len(start) + 1, len(start), -1)
+def merged(
+    posterior: LogDensity, first: Population, second: Population, rng: np.random.Generator
+) -> Population:
+    """They start out in proportion to their evidence. Moves between them mend any overlap."""
+    evidences = np.array([first.log_evidence, second.log_evidence])
+    shares, sizes = special.softmax(evidences), [len(first.points), len(second.points)]
+    both = first.join(second)
+    both = both.take(rng.choice(sum(sizes), sizes[0], p=np.repeat(shares / sizes, sizes)))
+    mixture = fit_mixture(first.points, 4, rng).blend(fit_mixture(second.points, 4, rng), 0.5)
+    stages = [
+        each.hotter * bool(share > 1e-3)
+        for each, share in zip((first, second), shares, strict=True)
+    ]
+    # The last stages are the ones in use, so those of the two alternate.
+    hotter = sorted(
+        ((i - len(own), p) for own in stages for i, p in enumerate(own)), key=lambda x: x[0]
+    )
+    return replace(
+        refresh(posterior, both, mixture, rng),
+        log_evidence=float(special.logsumexp(evidences)),
+        hotter=tuple(points for _, points in hotter),
+    )
 
-    def depth(offset: Floats) -> tuple[float, Floats]:
-        heights = np.maximum(posterior(start + (offset + steps) @ factor), -1e10)
-        return -heights[0], (heights[0] - heights[1:]) / _DIFFERENCE_STEP
 
-    def check(intermediate_result: OptimizeResult) -> None:
-        if enough(start + intermediate_result.x @ factor, -intermediate_result.fun):
-            raise StopIteration
+def _best(
+    posterior: LogDensity, population: Population, starts: Floats, rng: np.random.Generator
+) -> Floats:
+    """The likeliest starts of separate ascents, once they are completed from the population."""
+    completed = rng.choice(population.points, len(starts))
+    completed[:, : starts.shape[1]] = starts = starts.clip(-8, 8)
+    completed[:, starts.shape[1] :] = completed[posterior(completed).argmax(), starts.shape[1] :]
+    return completed[basins(starts, posterior(completed))]
 
-    options = {"maxfun": 50, "maxls": 8, "ftol": 0}
-    best = minimize(depth, 0 * start, jac=True, method="L-BFGS-B", callback=check, options=options)
-    return start + best.x @ factor, -best.fun
+
+def basins(points: Floats, heights: Floats) -> Integers:
+    """From the top, the few points that are furthest from a higher one (Preuss 2010)."""
+    order = np.argsort(-heights, kind="stable")[: min(len(heights) // 2 + 1, _MOST_CONSIDERED)]
+    between = cdist(points[order], points[order])
+    to_higher = np.where(np.tri(len(order), k=-1, dtype=bool), between, np.inf).min(axis=1)
+    # Each one's own neighbours set the scale, since runs crowd where the fit is good.
+    reach = np.sort(between, axis=1)[:, min(points.shape[1] + 2, len(order) - 1)]
+    isolation = to_higher / (reach + 1e-30)
+    chosen = np.sort(np.argsort(-isolation, kind="stable")[:_CLIMBS])
+    return order[chosen[isolation[chosen] >= 1]]
+
+
+def _peaks(
+    posterior: LogDensity, starts: Floats, is_among: Callable[[Floats], bool] | None = None
+) -> list[Peak]:
+    peaks: list[Peak] = []
+
+    def is_known(point: Floats) -> bool:
+        offsets = (np.linalg.solve(peak.factor, point - peak.point) for peak in peaks)
+        return any(each @ each < len(point) for each in offsets) or bool(
+            is_among and is_among(point)
+        )
+
+    for start in starts:
+        peaks += filter(None, [climb(posterior, start, is_known)])
+    return peaks
+
+
+def _around(
+    posterior: LogDensity, peaks: list[Peak], size: int, rng: np.random.Generator
+) -> Population | None:
+    if not peaks:
+        return None
+    means, factors = np.array([p.point for p in peaks]), np.array([p.factor for p in peaks])
+    origin = Mixture(np.full(len(peaks), 1 / len(peaks)), means, factors)
+    start = start_from(posterior, lambda: origin.draw(size, rng), origin.log_density)
+    return start and temper(posterior, start, 1, rng)

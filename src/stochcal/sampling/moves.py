@@ -1,54 +1,46 @@
 """The Metropolis-Hastings step that every chain takes on emcee."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import emcee
 import numpy as np
 
 from stochcal.core.arrays import Flags, Floats
-from stochcal.sampling.mixture import Mixture
-from stochcal.sampling.pool import Pool
-
-CHAINS = 16
-
-Proposals = Iterator[tuple[Floats, Floats, Floats]]
+from stochcal.sampling.teams import Team
 
 
-def shuffled_proposals(pool: Pool, jumps: int, rng: np.random.Generator) -> Proposals:
-    """The pool in a random order: points, log densities and log weights, each jumps × chains."""
-    used = len(pool) - len(pool) % (jumps * CHAINS)
-    order = rng.permutation(len(pool))[:used].reshape(-1, jumps, CHAINS)
-    return zip(pool.points[order], pool.log_posterior[order], pool.log_weights[order], strict=True)
-
-
-@dataclass
 class MixtureMove(emcee.moves.Move):
-    """Independence steps to a mixture's draws, then local ones. The chains share nothing else."""
+    """Independence steps to the draws of each chain's own team, and then local ones."""
 
-    mixture: Mixture
-    proposals: Proposals
-    local_steps: float
-    rng: np.random.Generator
-    weight: Floats | None = None
+    def __init__(
+        self, teams: Sequence[Team], jumps: int, local_steps: float, rng: np.random.Generator
+    ) -> None:
+        self.teams, self.local_steps, self.rng = teams, local_steps, rng
+        self.proposals = zip(*(team.proposals(jumps) for team in teams), strict=True)
+        self.weight: Floats | None = None
+
+    def _by_team(self, method: str, points: Floats) -> Floats:
+        pairs = zip(self.teams, np.split(points, len(self.teams)), strict=True)
+        return np.concatenate([getattr(team, method)(own) for team, own in pairs])
 
     def propose(self, model: emcee.model.Model, state: emcee.State) -> tuple[emcee.State, Flags]:
-        mixture, (candidates, densities, weights) = self.mixture, next(self.proposals)
+        each = zip(*next(self.proposals), strict=True)
+        candidates, densities, weights = (np.concatenate(own, axis=1) for own in each)
         if self.weight is None:
-            self.weight = state.log_prob - mixture.log_density(state.coords)
-        weight, chosen = self.weight, np.full(CHAINS, -1)
+            self.weight = state.log_prob - self._by_team("log_density", state.coords)
+        weight, chosen = self.weight, np.full(len(self.weight), -1)
         for jump, threshold in enumerate(weights + self.rng.exponential(size=weights.shape)):
             accepted = threshold > weight
             np.putmask(chosen, accepted, jump)
             np.putmask(weight, accepted, weights[jump])
-        moved, chains = chosen >= 0, np.arange(CHAINS)
+        moved, chains = chosen >= 0, np.arange(len(chosen))
         points = np.where(moved[:, None], candidates[chosen, chains], state.coords)
         values = np.where(moved, densities[chosen, chains], state.log_prob)
         for _ in range(self.rng.poisson(self.local_steps)):
-            proposed = mixture.step(points, self.rng)
+            proposed = self._by_team("step", points)
             found = model.log_prob_fn(proposed)
-            weights = found - mixture.log_density(proposed)
-            accepted = weights + self.rng.exponential(size=CHAINS) > weight
+            weights = found - self._by_team("log_density", proposed)
+            accepted = weights + self.rng.exponential(size=len(chains)) > weight
             points[accepted], values[accepted] = proposed[accepted], found[accepted]
             weight[accepted] = weights[accepted]
             moved |= accepted

@@ -17,7 +17,6 @@ LogDensity = Callable[[Floats], Floats]
 
 _KEPT_SHARE = 0.4
 _MOST_SWEEPS = 16
-_HOTTER_STAGES = 3
 _MOST_CATCH_UPS = 8
 # In standard errors of a mean.
 _DRIFT = 3.5
@@ -37,18 +36,18 @@ class Population:
     origin: LogDensity = log_prior
     log_evidence: float = 0.0
     hotter: tuple[Floats, ...] = ()
-    """The particles at the last few lower powers, which still cover the posterior's thin tails."""
+    """The particles at each lower power. The last few still cover the posterior's thin tails."""
 
     def log_density(self, points: Floats, log_posterior: Floats) -> Floats:
         if self.power == 1:
             return log_posterior
         return self.power * log_posterior + (1 - self.power) * self.origin(points)
 
-    def join(self, other: "Population") -> "Population":
+    def join(self, other: Population) -> Population:
         values = np.append(self.log_posterior, other.log_posterior)
         return Population(np.vstack([self.points, other.points]), values, self.power)
 
-    def take(self, rows: Integers) -> "Population":
+    def take(self, rows: Integers) -> Population:
         return replace(self, points=self.points[rows], log_posterior=self.log_posterior[rows])
 
 
@@ -93,8 +92,8 @@ def temper(
         for _ in range(_MOST_CATCH_UPS):
             before = population.points
             population = refresh(posterior, population, fit_mixture(before, 4, rng), rng)
-            drift = (population.points.mean(axis=0) - before.mean(axis=0)) / before.std(axis=0)
-            if np.abs(drift).max() < _DRIFT / np.sqrt(len(before)):
+            drift = np.abs(population.points.mean(axis=0) - before.mean(axis=0))
+            if (drift < _DRIFT * before.std(axis=0) / np.sqrt(len(before))).all():
                 break
     return population
 
@@ -118,7 +117,7 @@ def _reweight(population: Population, limit: float, rng: np.random.Generator) ->
         population.take(chosen),
         power=power,
         log_evidence=population.log_evidence + gain,
-        hotter=(*population.hotter, population.points)[-_HOTTER_STAGES:],
+        hotter=(*population.hotter, population.points),
     )
 
 

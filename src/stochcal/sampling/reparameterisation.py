@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from stochcal.core.arrays import Flags, Floats, Integers
+from stochcal.sampling.mixture import MOST_MIXED
 from stochcal.sampling.population import LogDensity, Population
 
 _MOST_INTERACTING = 8
@@ -125,6 +126,8 @@ def fit_marginals(points: Floats) -> Marginals:
     standard = (points - points.mean(axis=0)) / sd
     correlation = standard.T @ standard / len(points) + 1e-9 * np.eye(len(sd))
     free = 1 / np.linalg.inv(correlation).diagonal() > 1 - _MOST_EXPLAINED
+    # A mixture follows a few directions better by itself, and this map would distort its modes.
+    free &= len(sd) > MOST_MIXED
     knots = np.quantile(points, special.ndtr(_SCORES), axis=0).T
     slopes = np.diff(knots) / np.diff(_SCORES)
     chosen = np.flatnonzero(
@@ -145,9 +148,7 @@ class Reparameterisation:
     marginals: Marginals
 
     @classmethod
-    def of(
-        cls, posterior: LogDensity, draws: Population
-    ) -> tuple["Reparameterisation", Population]:
+    def of(cls, posterior: LogDensity, draws: Population) -> tuple[Reparameterisation, Population]:
         """The change of variables that suits these draws, and the draws in the new coordinates."""
         shear = fit_shear(draws.points)
         new = cls(posterior, shear, fit_marginals(shear.forward(draws.points)))

@@ -45,7 +45,7 @@ class MachineFault(StudyError):
     cause = ""
 
     @classmethod
-    def during(cls, task: Task, cause: str) -> "MachineFault":
+    def during(cls, task: Task, cause: str) -> MachineFault:
         fault = cls(
             f"the run at {show(task.parameters)} could not finish on this machine: {cause}; "
             "the same command will try it again"

@@ -127,7 +127,7 @@ class Follower:
                         return
                 except PermissionError:
                     self._note(_UNSEEN)
-                except (OSError, ValueError, OverflowError):
+                except OSError, ValueError, OverflowError:
                     pass  # It has just died, or the call is about to fail.
             waits = event == _STOPPED and number != signal.SIGTRAP
             _call("ptrace", _LISTEN if waits else _CONTINUE, pid, 0, 0 if event else number)

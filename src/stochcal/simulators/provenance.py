@@ -46,11 +46,11 @@ class Provenance:
     """The study's other files, such as its observations. They are suspects at most."""
 
     @classmethod
-    def load(cls, store: Path) -> "Provenance | None":
+    def load(cls, store: Path) -> Provenance | None:
         try:
             keys = json.loads((store / _FILE).read_bytes())
             return cls(**keys | {k: set(v) for k, v in keys.items() if isinstance(v, list)})
-        except (FileNotFoundError, ValueError, TypeError):
+        except FileNotFoundError, ValueError, TypeError:
             return None
 
     def save(self, store: Path) -> None:

@@ -18,7 +18,7 @@ def reachable_digests(files: Collection[Path], entries: Collection[str]) -> dict
     """
     try:
         trees = {file: ast.parse(file.read_bytes()) for file in files}
-    except (SyntaxError, ValueError):  # Loading the file reports this, with its line.
+    except SyntaxError, ValueError:  # Loading the file reports this, with its line.
         return {file: file_digest(file) for file in files}
     statements = [statement for tree in trees.values() for statement in tree.body]
     modules = {file.parent.name if file.stem == "__init__" else file.stem for file in files}

@@ -32,13 +32,13 @@ class Task:
     """A digest of the two, which names the run's record and folder."""
 
     @classmethod
-    def of(cls, parameters: dict[str, float], seed: int, replicate: int) -> "Task":
+    def of(cls, parameters: dict[str, float], seed: int, replicate: int) -> Task:
         # Many programs take a seed of 0 to mean the clock.
         run_seed = 1 + int(digest([int(seed), _exact(parameters), replicate]), 16) % (2**31 - 2)
         return cls.seeded(parameters, run_seed)
 
     @classmethod
-    def seeded(cls, parameters: dict[str, float], run_seed: int) -> "Task":
+    def seeded(cls, parameters: dict[str, float], run_seed: int) -> Task:
         return cls(parameters, run_seed, digest([_exact(parameters), run_seed]))
 
     def failed(self, kind: str, message: str, folder: str = "", ambiguous: bool = False) -> Run:

@@ -26,7 +26,7 @@ from stochcal.study.simulators import CommandSimulator, SimulatorSpec, UserSimul
 
 # A cluster tries a failed job twice more, each time with more memory.
 _KILLS_HERE, _KILLS_ON_A_CLUSTER = 2, 3
-Attempts = Generator[tuple[Task, Run | StudyError], None, None]
+Attempts = Generator[tuple[Task, Run | StudyError]]
 
 
 class Runner:
@@ -46,7 +46,7 @@ class Runner:
 
     def runs(
         self, tasks: Sequence[Task], width: Callable[[], int], in_workers: bool
-    ) -> Generator[tuple[Task, Run], None, None]:
+    ) -> Generator[tuple[Task, Run]]:
         """Yield runs as they end, with no more than `width()` under way at any time.
 
         A run that is killed is tried again, alone. If it never ends, it is stored as `killed`.

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from stochcal.core.arrays import Integers
 from stochcal.core.limits import MOST_PROBES, STOCHASTIC_REPLICATES
 from stochcal.simulators.gather import all_failed, gather
 from stochcal.simulators.loaded import Loaded
@@ -73,19 +74,18 @@ class Simulation:
         self._has_output = False
         self._runner: Runner | None = None
 
-    def runs(self, settings: pd.DataFrame, replicates: int, part: slice | None = None) -> list[Run]:
+    def runs(
+        self, settings: pd.DataFrame, replicates: int | Integers, part: slice | None = None
+    ) -> list[Run]:
         """Every replicate of every setting, in that order; or one job's `part`, in no order."""
-        rows = _rows(settings)
+        rows, counts = _rows(settings), np.broadcast_to(replicates, len(settings))
         # One replicate of each setting comes first, so that a bad setting does not delay the check.
-        tasks = [Task.of(row, self.seed, index) for index in range(replicates) for row in rows]
-        runs = self._obtain(tasks[part] if part else tasks)
-        return [run for i in range(len(rows)) for run in runs[i :: len(rows)]]
-
-    def runs_by_row(self, rows: pd.DataFrame, earlier: int, part: slice | None = None) -> list[Run]:
-        """A run for each row past the `earlier` ones. A repeated row is a further replicate."""
-        numbers = rows.groupby(list(rows.columns)).cumcount().tolist()
-        tasks = [Task.of(row, self.seed, n) for row, n in zip(_rows(rows), numbers, strict=True)]
-        return self._obtain(tasks[earlier:][part or slice(None)])
+        index, row = np.nonzero(np.arange(counts.max(initial=0))[:, None] < counts)
+        tasks = [Task.of(rows[at], self.seed, int(n)) for at, n in zip(row, index, strict=True)]
+        if part:
+            return self._obtain(tasks[part])
+        runs = self._obtain(tasks)
+        return [runs[at] for at in np.argsort(row, kind="stable")]
 
     def count_replicates(self, settings: pd.DataFrame, probes: int = MOST_PROBES) -> int:
         """1 if two seeds give the same output, or else a handful. These runs are used again."""

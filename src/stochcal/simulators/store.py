@@ -117,7 +117,7 @@ class Store:
             if record != _sealed(record):
                 return None
             run, layout = self._decode(record, path)
-        except (FileNotFoundError, ValueError, TypeError, LookupError, AttributeError):
+        except FileNotFoundError, ValueError, TypeError, LookupError, AttributeError:
             return None
         if failure := run.failure:
             limit = {"timeout": "timeout", "killed": "mem_mb"}.get(failure.kind)

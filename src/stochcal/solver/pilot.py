@@ -21,7 +21,7 @@ class Pilot:
     magnitude: np.ndarray  # (component,): a bound on the state's size
 
     @classmethod
-    def run(cls, problem: Discretisation, gains: Gains) -> "Pilot":
+    def run(cls, problem: Discretisation, gains: Gains) -> Pilot:
         history = problem.history_at(gains.grid.points)
         no_draws = np.zeros((gains.grid.knots, len(problem.initial)))
         result = problem.march(gains, history, no_draws, 1, _UNUSED)

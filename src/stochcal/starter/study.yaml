@@ -17,8 +17,8 @@ parameters:
 # The simulator's coordinates, `value`, and `sd` if it is known.
 observations: observations.csv
 
-# The budget. Past 30 settings, waves of 10 are aimed at the posterior.
-# Raising it reuses every finished run.
+# A small, fixed budget. Without this line, waves of runs are aimed at the posterior until it is
+# within 0.1 sds of the exact one. Every finished run is reused.
 design: {settings: 30, replicates: 4}
 
 # These synthetic data come from the simulator itself. Real data seldom do: delete this line,

@@ -43,7 +43,7 @@ class UserFunction:
         return local_modules(self.file) if self.file else []
 
     @classmethod
-    def _validate(cls, value: Any, info: Any) -> "UserFunction":
+    def _validate(cls, value: Any, info: Any) -> UserFunction:
         if isinstance(value, cls):
             return value
         if callable(value):
@@ -88,7 +88,7 @@ def _imports(source: bytes) -> list[tuple[int, str]]:
     """The relative level and dotted name of everything that may be an imported module."""
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return []  # Loading the file reports this, with its line.
     names = []
     for node in ast.walk(tree):

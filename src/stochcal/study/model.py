@@ -13,15 +13,9 @@ from pydantic import (
     model_validator,
 )
 
-from stochcal.core.limits import (
-    FEWEST_SETTINGS,
-    MOST_PARAMETERS,
-    MOST_PROBES,
-    MOST_RUNS,
-    MOST_SETTINGS,
-    STOCHASTIC_REPLICATES,
-)
+from stochcal.core.limits import MOST_PARAMETERS
 from stochcal.study.base import Section
+from stochcal.study.design import Budget, Design
 from stochcal.study.functions import UserFunction
 from stochcal.study.methods import METHODS, FamilyName, Method
 from stochcal.study.observation import EVERY_STATE, Discrepancy, Error, TransformName, per_state
@@ -36,7 +30,6 @@ from stochcal.study.tables import Table
 
 # Columns of the design table, placeholders of a command, and dimensions of the posterior.
 _RESERVED = {"run", "wave", "replicate", "seed", "output", "study", "chain", "draw"}
-_SETTINGS, _WAVE_SIZE, _WAVES_OF_RUNS = 100, 10, 5
 if TYPE_CHECKING:
     MethodName = str
 else:
@@ -48,68 +41,6 @@ def _as_day(given: Any) -> str:
         return date.fromisoformat(str(given).removesuffix(" 00:00:00")).isoformat()
     except ValueError:
         raise ValueError(f"{str(given)!r} is not a date such as 2020-01-31") from None
-
-
-class Design(Section):
-    """Where the simulator is run."""
-
-    runs: int | None = Field(default=None, ge=10, le=MOST_RUNS)
-    """The most simulator calls, which stochcal shares out among new settings and replicates."""
-    settings: int | None = Field(default=None, ge=4, le=MOST_SETTINGS)
-    """The whole budget of parameter settings. By default 100, or as `runs` allows."""
-    replicates: int | None = Field(default=None, ge=1, le=1000)
-    """Runs per setting. By default 1 for a deterministic simulator and 5 for a stochastic one."""
-    waves: Annotated[int, Field(ge=1)] | None = None
-    """The number of waves; 1 is a one-shot design. By default it follows from `wave_size`."""
-    wave_size: int | None = Field(default=None, ge=1)
-    """Settings in each later wave: by default 10. With `runs` alone, runs: a fifth of them."""
-
-    @model_validator(mode="after")
-    def _is_within_limits(self) -> Self:
-        runs = self.rows * (self.replicates or 1)
-        if runs > MOST_RUNS:
-            raise ValueError(f"settings × replicates is past the limit of {MOST_RUNS:,} runs")
-        if self.rows > MOST_SETTINGS:
-            raise ValueError(f"over {MOST_SETTINGS:,} `runs` need `settings` or `replicates` too")
-        if self.runs and (runs > self.runs or self.rows < FEWEST_SETTINGS):
-            raise ValueError(f"{self.runs:,} `runs` are too few for these settings and replicates")
-        return self
-
-    @property
-    def counts_runs(self) -> bool:
-        """Whether a row of the design is one run, so that a replicate is a repeated row."""
-        return bool(self.runs) and not (self.replicates or self.settings)
-
-    @property
-    def probes(self) -> int:
-        """The most settings to run twice, to learn whether the simulator is random."""
-        if self.runs and not self.counts_runs:
-            return min(self.runs - self.rows, MOST_PROBES)
-        return min(-(-self.runs // 50), MOST_PROBES) if self.runs else MOST_PROBES
-
-    @property
-    def rows(self) -> int:
-        if self.settings or not self.runs:
-            return self.settings or _SETTINGS
-        return self.runs // self.replicates if self.replicates else self.runs - self.probes
-
-    @property
-    def most_runs(self) -> int:
-        return self.runs or self.rows * (self.replicates or STOCHASTIC_REPLICATES)
-
-    @property
-    def usual_wave(self) -> int:
-        """Each wave costs a fit, so a large budget of runs is spent in a few large waves."""
-        return max(_WAVE_SIZE, -(-self.rows // _WAVES_OF_RUNS) * self.counts_runs)
-
-    def wave_sizes(self, parameter_count: int) -> list[int]:
-        """Rows per wave. A larger budget of settings appends to it, so finished waves stand."""
-        first = min(max(30, 2 * parameter_count + 8, self.usual_wave), self.rows)
-        rest = self.rows - first
-        if self.waves == 1 or rest == 0:
-            return [self.rows]
-        size = -(-rest // (self.waves - 1)) if self.waves else self.wave_size or self.usual_wave
-        return [first, *(min(size, rest - done) for done in range(0, rest, size))]
 
 
 class Sampler(Section):
@@ -207,9 +138,8 @@ class Study(Section):
         return [self.traits, *([METHODS[other]] if other else [])]
 
     @property
-    def wave_sizes(self) -> list[int]:
-        """The number of settings in each wave."""
-        return self.design.wave_sizes(len(self.parameters)) if self.runnable else []
+    def budget(self) -> Budget:
+        return Budget(self.design, len(self.parameters))
 
     @property
     def runnable(self) -> bool:
@@ -247,6 +177,10 @@ class Study(Section):
         if self.traits.calls_simulator and not self.runnable:
             raise ValueError(
                 f"`method: {self.method}` runs the simulator, which an ensemble cannot do"
+            )
+        if self.design.start and not self.runnable:
+            raise ValueError(
+                "`design.start` needs a simulator to run: add its runs to the ensemble"
             )
         if not self.traits.has_waves:
             if self.design.waves not in (None, 1):

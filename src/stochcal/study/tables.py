@@ -87,7 +87,7 @@ class Table(Section):
         if given is not None and not re.fullmatch(r"[-+][01]\d:[0-5]\d", given):
             try:
                 ZoneInfo(given)
-            except (KeyError, ValueError, OSError):
+            except KeyError, ValueError, OSError:
                 raise ValueError(
                     f"{given!r} is not a time zone such as UTC, Europe/Zurich or '+01:00'"
                 ) from None

@@ -23,7 +23,7 @@ class _Constructor(SafeConstructor):
     def construct_object(self, node: Any, deep: bool = False) -> Any:
         try:
             return super().construct_object(node, deep)
-        except (ValueError, LookupError, OverflowError):
+        except ValueError, LookupError, OverflowError:
             kind = str(node.tag).rpartition(":")[2]
             raise _fault(node, f"{node.value!r} is not a valid {kind}") from None
 

@@ -40,7 +40,7 @@ class Folds:
     """For each fold, those of the rows outside it, padded with zeros."""
 
     @classmethod
-    def of(cls, rows: Floats, precisions: Floats, most: int) -> "Folds":
+    def of(cls, rows: Floats, precisions: Floats, most: int) -> Folds:
         count, most = min(10, len(rows)), min(most, rows.shape[1])
         held = [np.arange(len(rows)) % count == fold for fold in range(count)]
         folds = cls(precisions, held, [])
@@ -85,7 +85,7 @@ class Outputs:
     """Whether each output continues the series of the one before it."""
 
     @classmethod
-    def of(cls, grid: pd.DataFrame) -> "Outputs":
+    def of(cls, grid: pd.DataFrame) -> Outputs:
         state, states = pd.factorize(grid["state"])
         return cls(list(states), state, np.diff(grid_series(grid), prepend=-1) == 0)
 

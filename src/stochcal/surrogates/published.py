@@ -105,7 +105,7 @@ def fit_published(problem: Problem, ensemble: Ensemble) -> Published:
     if asked and asked > directions.shape[1]:
         raise StudyError(f"`components` is {asked}, but the runs have only {directions.shape[1]}")
     inputs, scores = design_scale(ensemble.settings, problem.space.logged), stacked @ directions
-    count = asked or _cross_validated_count(inputs, scores, (stacked**2).sum(), realizations)
+    count = asked or _cross_validated_count(inputs, scores, float((stacked**2).sum()), realizations)
     bases = directions[:, :count].reshape(realizations, -1, count) / scale[:, None]
     weights = fit_regression(inputs, scores[:, :count], centred=False).with_subsets()
     logged, most = problem.space.logged, 0.0

@@ -20,7 +20,11 @@ def study(file):
     }
 
 
-@pytest.fixture(scope="module", params=[MARKOV_TRUTH, SOUTHERN_TROPICS], ids=["frozen", "tropical"])
+@pytest.fixture(
+    scope="module",
+    params=[MARKOV_TRUTH, pytest.param(SOUTHERN_TROPICS, marks=pytest.mark.thorough)],
+    ids=["frozen", "tropical"],
+)
 def case(request, tmp_path_factory):
     """Two years are fitted, and three held out. The file is gone before any test looks."""
     folder, record = tmp_path_factory.mktemp("river"), markov_record(5, request.param)

@@ -1,6 +1,6 @@
 """What would make a study's answer untrustworthy."""
 
-from stochcal.analyses.checks import coverage, data, emulator, parameters, runs, scattered
+from stochcal.analyses.checks import accuracy, coverage, data, emulator, parameters, runs, scattered
 from stochcal.analyses.checks.diagnostics import Diagnostics
 from stochcal.analyses.checks.finding import LEVELS, Finding
 from stochcal.inference.outcome import Outcome
@@ -9,6 +9,9 @@ __all__ = ["Finding", "findings"]
 
 _CHECKS = (
     parameters.not_converged,
+    runs.failure_region,
+    accuracy.distance,
+    accuracy.unvisited_mode,
     coverage.undercoverage,
     coverage.widened,
     data.out_of_reach,
@@ -20,10 +23,8 @@ _CHECKS = (
     data.large_discrepancy,
     parameters.at_bound,
     emulator.poor_validation,
-    runs.failure_region,
     runs.lost_region,
     parameters.uninformed,
-    emulator.emulator_width,
     runs.failed_runs,
     data.impossible_runs,
 )

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from stochcal.analyses.checks.diagnostics import Diagnostics
-from stochcal.analyses.checks.finding import Finding, quoted
+from stochcal.analyses.checks.finding import Finding
 from stochcal.core.arrays import Flags, Floats
 from stochcal.inference.outcome import Outcome
 from stochcal.surrogates.density.pool import Pool
@@ -12,9 +12,6 @@ from stochcal.surrogates.protocol import CrossValidation
 
 _POOR_COVERAGE = 0.85
 _UNEXPLAINED = 0.5
-_NOISE_SHARE = 0.05
-_NOTABLE_SHARE = 0.1
-_LARGE_SHARE = 0.25
 
 
 def poor_validation(diagnostics: Diagnostics) -> Finding | None:
@@ -83,40 +80,3 @@ def _unexplained(diagnostics: Diagnostics, validation: CrossValidation) -> float
         for guess in (validation.predicted, np.median(actual, axis=0))
     )
     return float(error / variation) if variation > 0 else 0.0
-
-
-def more_runs(outcome: Outcome) -> str:
-    """How much of the width is the emulator's, and so whether more runs would help."""
-    if not outcome.emulator_share:
-        return ""
-    name, share = max(outcome.emulator_share.items(), key=lambda item: item[1])
-    if share < _NOISE_SHARE and _is_replaced(outcome):
-        return "The intervals cover on held-out runs. More runs may still narrow them."
-    if share < _NOISE_SHARE:
-        return (
-            f"The emulator accounts for under {_NOISE_SHARE:.0%} of every posterior sd, which is "
-            "within sampling noise: more runs would not narrow the intervals."
-        )
-    gain = "a little" if share < _NOTABLE_SHARE else "by up to that much"
-    return (
-        f"The emulator accounts for {share:.0%} of the posterior sd of {quoted(name)}, the most of "
-        f"any parameter: more runs would narrow it {gain}."
-    )
-
-
-def emulator_width(diagnostics: Diagnostics) -> Finding | None:
-    outcome = diagnostics.outcome
-    share = max(outcome.emulator_share.values(), default=0)
-    if share < _NOTABLE_SHARE:
-        return None
-    budget = "runs" if outcome.problem.study.design.runs else "settings"
-    return Finding(
-        "width",
-        "warning" if share >= _LARGE_SHARE else "note",
-        "More runs would sharpen the answer",
-        more_runs(outcome),
-        f"Raise `design.{budget}`, in waves; finished waves are reused."
-        if outcome.problem.study.runnable
-        else "Add runs near the posterior to the ensemble.",
-        "waves" if any(wave.posterior is not None for wave in outcome.waves) else "validation",
-    )

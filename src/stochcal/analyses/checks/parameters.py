@@ -14,6 +14,8 @@ from stochcal.parameters.space import design_scale
 _PILED = 1.45
 # A prior can itself crowd a bound, so the mean draw must lie in this outer share of the prior.
 _OUTER = 0.3
+# A flat density has this share of its draws within twice as much of its median distance.
+_REACHING = 0.03
 _BEYOND_THE_RUNS = 0.3
 _BARELY_NARROWER = 0.8
 _BARELY_MOVED = 0.2
@@ -22,7 +24,7 @@ _BARELY_MOVED = 0.2
 def not_converged(diagnostics: Diagnostics) -> Finding | None:
     outcome = diagnostics.outcome
     try:
-        require_convergence(outcome.draws.summary, outcome.problem.study.sampler.ess)
+        require_convergence(outcome.draws, outcome.problem.study.sampler.ess)
     except StudyError as error:
         return Finding(
             "convergence",
@@ -72,7 +74,9 @@ def _is_piled(draws: Floats, bound: float, logged: np.ndarray) -> bool:
     if not np.isfinite(bound) or (logged and bound <= 0):
         return False
     distance = np.abs(design_scale(draws, logged) - design_scale(np.array(bound), logged))
-    return bool(distance.mean() < _PILED * distance.std())
+    # A long tail, or a second mode, also makes the sd large. So some draws must reach the bound.
+    reaches = np.quantile(distance, _REACHING) < np.median(distance) * 5 * _REACHING
+    return bool(reaches and distance.mean() < _PILED * distance.std())
 
 
 def uninformed(diagnostics: Diagnostics) -> Finding | None:

@@ -17,7 +17,7 @@ class Clock:
     """Whether the times only name their days, by midnight or by noon."""
 
     @classmethod
-    def of(cls, dates: pd.Series, source: str) -> "Clock":
+    def of(cls, dates: pd.Series, source: str) -> Clock:
         daily = are_days(dates) or are_days(as_written(dates) - pd.Timedelta(hours=12))
         zone = None if daily and _is_utc(dates.dt.tz) else dates.dt.tz
         return cls(source, zone, daily)

@@ -67,7 +67,7 @@ class Air:
     clock: Clock
 
     @classmethod
-    def read(cls, table: Table) -> "Air":
+    def read(cls, table: Table) -> Air:
         rows = read_readings(table, "air")
         days, partial = daily_means(table, "air", rows)
         checks.check_air(table, days)

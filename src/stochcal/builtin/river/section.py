@@ -50,7 +50,7 @@ class Simulator(BuiltinSimulator):
     def k_varies(self) -> bool:
         return self.model == "markov" and self.seasonal_k
 
-    def function(self) -> "RiverModel":
+    def function(self) -> RiverModel:
         from stochcal.builtin.river.model import RiverModel
         from stochcal.builtin.river.records import Air
 

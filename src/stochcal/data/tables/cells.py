@@ -48,7 +48,7 @@ class _Words:
     marks: str
 
     @classmethod
-    def of(cls, column: pd.Series, missing: Sequence[str]) -> "_Words":
+    def of(cls, column: pd.Series, missing: Sequence[str]) -> _Words:
         codes, distinct = pd.factorize(np.asarray(column, dtype=object))
         cells = ["" if cell in missing else cell for cell in map(as_word, distinct)]
         present = [len(cell) > LONGEST_MISSING or not is_missing(cell) for cell in cells]

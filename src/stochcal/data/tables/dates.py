@@ -78,7 +78,7 @@ def parse_months(cells: Sequence[str]) -> np.ndarray | None:
 def _fits(cell: str, date_format: str) -> bool:
     try:
         datetime.strptime(cell, date_format)
-    except (ValueError, re.error):
+    except ValueError, re.error:
         return False
     return True
 
@@ -93,7 +93,7 @@ def _spelled_dates(cells: Sequence[str]) -> np.ndarray:
         times.append(f"2000-01-01 {parts['time'] or '00:00'}")
     clock = in_utc(pd.to_datetime(pd.Index(times), format="mixed", errors="coerce", utc=True))
     if np.isnat(clock).any():
-        raise DateError(cells[np.isnat(clock).argmax()], "is not a time of day")
+        raise DateError(cells[int(np.isnat(clock).argmax())], "is not a time of day")
     return _days(days, cells) + (clock - np.datetime64("2000-01-01"))
 
 
@@ -105,7 +105,9 @@ def _days(days: list[str], cells: Sequence[str]) -> np.ndarray:
     readings = [in_utc(pd.to_datetime(words, format=f, errors="coerce")) for f in formats]
     best = min(readings, key=lambda reading: np.isnat(reading).sum())
     if np.isnat(best).any():
-        raise DateError(cells[np.isnat(best).argmax()], "is not a date in the form of the others")
+        raise DateError(
+            cells[int(np.isnat(best).argmax())], "is not a date in the form of the others"
+        )
     for reading in readings:
         if not np.isnat(reading).any() and (reading != best).any():
             raise DateError(

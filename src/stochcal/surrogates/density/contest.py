@@ -61,7 +61,7 @@ class Contest:
     @classmethod
     def of(
         cls, problem: Problem, ensemble: Ensemble, emulator: Emulator, cores: int = 1
-    ) -> "Contest | None":
+    ) -> Contest | None:
         """None where there is no noise to model, or too few runs to test on."""
         study = problem.study
         if not emulator.is_noisy or study.hyperparameters == "joint" or study.observed == "mean":
@@ -133,6 +133,7 @@ class Contest:
             self.runs.is_nonnegative,
             scores,
             pd.DataFrame(coverage, self.space.names)[: self.count],
+            float(np.log(self.runs.resolution.width).sum()),
         )
 
     def _tested_runs(self, distances: Floats, effort: Effort) -> Integers:

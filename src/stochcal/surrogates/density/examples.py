@@ -30,7 +30,7 @@ class InputScale:
     offsets: Floats
 
     @classmethod
-    def of(cls, space: Space, model: ObservationModel, focus: Floats) -> "InputScale":
+    def of(cls, space: Space, model: ObservationModel, focus: Floats) -> InputScale:
         nuisances = (state.nuisances for state in model.states.values())
         sizes = [n for own in nuisances for n in (own.error, own.delta, own.periodic) if n]
         is_sd = np.isin(space.names, [size.name for size in sizes if size.power == 1])

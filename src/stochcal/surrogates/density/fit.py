@@ -60,6 +60,6 @@ def rough_surrogate(problem: Problem, ensemble: Ensemble, cores: int = 1) -> Emu
 def _may_be_spared(contest: Contest, focus: Floats) -> bool:
     """Noise that looks Gaussian is spared the networks, unless the design was left to us."""
     study = contest.problem.study
-    if study.family or study.design.counts_runs:
+    if study.family or (study.design.runs and study.budget.counts_runs):
         return False
     return is_gaussian(contest.runs, contest.emulator, focus, contest.rng)

@@ -39,7 +39,7 @@ class Lines:
     @classmethod
     def through(
         cls, z: Floats, prior: Mixture, posterior: Floats, parameters: int, rng: np.random.Generator
-    ) -> "Lines":
+    ) -> Lines:
         # Half as many lines follow each of φ, which matters only through θ.
         turns = np.r_[np.arange(z.shape[1]), np.arange(parameters)]
         axis = turns[np.arange(len(z)) % len(turns)]
@@ -62,7 +62,7 @@ class Tests:
     """Tests of one run are not independent."""
 
     @classmethod
-    def of(cls, lines: Lines, found: Floats, group: Integers) -> "Tests":
+    def of(cls, lines: Lines, found: Floats, group: Integers) -> Tests:
         found = np.nan_to_num(found, nan=-1e30, neginf=-1e30)
         relative = found - np.take_along_axis(found, lines.true[None, :, None], axis=2)
         return cls(lines, relative.clip(-_WORST, _WORST), group)
@@ -88,7 +88,7 @@ class Tests:
         gain, error = self.gain(weights, other)
         return gain > standard_errors * error + 1e-6
 
-    def pooled(self, weights: Floats, parameters: int) -> "Tests":
+    def pooled(self, weights: Floats, parameters: int) -> Tests:
         """Of one likelihood, and of the first so many parameters."""
         kept = self.lines.axis < parameters
         lines = Lines(*(column[kept] for column in vars(self.lines).values()))

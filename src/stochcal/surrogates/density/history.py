@@ -25,7 +25,7 @@ class Steps:
     time: Floats
 
     @classmethod
-    def of(cls, layout: Layout) -> "Steps":
+    def of(cls, layout: Layout) -> Steps:
         series, channel, time = np.zeros((3, len(layout.points)))
         for number, geometry in enumerate(layout.states.values()):
             own = np.unique(geometry.along_axis.series, return_inverse=True)[1]
@@ -40,7 +40,7 @@ class Steps:
         steps = cls(order, series[order].astype(int), channel[order].astype(int), time[order])
         return steps if np.ptp(time) else steps.in_blocks(order[None])
 
-    def in_blocks(self, blocks: Integers) -> "Steps":
+    def in_blocks(self, blocks: Integers) -> Steps:
         """A series for each row of `blocks`. Its states stay channels if each has a past."""
         order, (count, length) = blocks.ravel(), blocks.shape
         place, series = np.argsort(self.order)[order], np.repeat(np.arange(count), length)

@@ -26,7 +26,7 @@ _CLOSE, _UNSURE = 0.03, 1.5
 _VALUES_AT_ONCE = 30_000
 
 
-@stored("pool", "emulator families weights scale data nonnegative scores coverage")
+@stored("pool", "emulator families weights scale data nonnegative scores coverage log_volume")
 class Pool:
     """The Gaussian emulator also marks where the model fails, and makes the predictions."""
 
@@ -43,6 +43,8 @@ class Pool:
     """Each family that was tried: its `transform`, how far `behind`, its `se`, its `weight`."""
     coverage: pd.DataFrame
     """For each parameter, of 90% intervals on held-out runs: `before` widening, and `after`."""
+    log_volume: float = 0
+    """Of the intervals that the observations stand for."""
 
     @property
     def grid(self) -> pd.DataFrame:
@@ -122,7 +124,7 @@ class PooledLikelihood:
     def supports(self, theta: Floats) -> Flags:
         return self.gaussian.supports(theta)
 
-    def without_emulator_variance(self) -> "PooledLikelihood":
+    def without_emulator_variance(self) -> PooledLikelihood:
         pool = replace(self.pool, weights=self.pool.weights / self.pool.weights.sum())
         return replace(self, pool=pool, gaussian=self.gaussian.without_emulator_variance())
 

@@ -120,7 +120,7 @@ class Neighbourhood:
         run = np.unique(examples.run[scored], return_inverse=True)[1]
         return np.bincount(run, found[scored]) / np.bincount(run)
 
-    def or_else(self, other: "Neighbourhood") -> "Neighbourhood":
+    def or_else(self, other: Neighbourhood) -> Neighbourhood:
         """This one, unless the other clearly predicts the runs near the posterior better."""
         examples = self.examples
         scored = examples.fold < _SCORED_FOLDS
@@ -137,7 +137,7 @@ def _shrunk(covariance: Floats, count: float) -> Floats:
     sd = np.sqrt(covariance.diagonal()) + 1e-300
     correlations = (covariance / sd / sd[:, None])[np.triu_indices(len(sd), 1)]
     noise = ((1 - correlations**2) ** 2).sum() / count
-    share = min(noise / max(correlations @ correlations, 1e-300), 1)
+    share = min(noise / max(float(correlations @ correlations), 1e-300), 1)
     return (1 - share) * covariance + share * np.diag(sd**2)
 
 

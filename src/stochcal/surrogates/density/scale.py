@@ -64,7 +64,7 @@ class Resolution:
     """Whether some state's runs lie on a lattice themselves."""
 
     @classmethod
-    def of(cls, values: Floats, states: list[slice]) -> "Resolution":
+    def of(cls, values: Floats, states: list[slice]) -> Resolution:
         """The rows of `values` are the runs, and last the data."""
         step, width, unit = np.zeros((3, values.shape[1]))
         is_counted = False
@@ -86,5 +86,5 @@ class Resolution:
         half = self.width / 2
         return tuple(modulus((values + side) / self.unit, power) for side in (-half, half))  # type: ignore[return-value]
 
-    def take(self, rows: np.ndarray) -> "Resolution":
+    def take(self, rows: np.ndarray) -> Resolution:
         return Resolution(self.step[rows], self.width[rows], self.unit[rows], self.is_counted)

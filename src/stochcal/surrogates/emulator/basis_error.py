@@ -32,7 +32,7 @@ class BasisError:
     @classmethod
     def of(
         cls, basis: Basis, noise: Noise, outputs: Outputs, inputs: Floats, replicates: float
-    ) -> "BasisError":
+    ) -> BasisError:
         """`inputs` are those of the basis's settings, with so many `replicates` each."""
         some, correlation = inputs[:: -(-len(inputs) // _TYPICAL_SETTINGS)], noise.correlation
         sd, factor_sizes, rest_sizes, lag_one = (

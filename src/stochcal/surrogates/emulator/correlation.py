@@ -116,7 +116,7 @@ def _choose(
     training: Floats,
     test: Floats,
     choices: list[Floats],
-    sample: "_Sample | None",
+    sample: _Sample | None,
     outputs: Outputs,
 ) -> tuple[Floats, int, bool]:
     """The known directions, the number of others, and whether the variances should vary with θ."""

@@ -58,6 +58,11 @@ class Expert:
         scores, variances = self.weights.predict(inputs)
         return variances.sum(axis=1) * self.basis.stretch_at(scores) ** 2
 
+    def usual_variance(self, rows: Integers | slice) -> float:
+        """5 × the median held-out emulator variance at these of its settings."""
+        variance = self.weights.leave_one_out()[1].sum(axis=1) * self.basis.stretch**2
+        return float(5 * np.median(variance[rows]))
+
     def is_within(self, radius: float, inputs: Floats) -> Flags:
         """Whether the predicted outputs lie within `radius` of the basis's origin."""
         # The leading weights mostly decide, so the rest are predicted only where they do not.
@@ -71,7 +76,8 @@ class Expert:
 
 @stored(
     "emulator",
-    "grid settings logged global local reach noise failures variance_limit domain replicates",
+    "grid settings logged global local reach noise failures variance_limit domain replicates "
+    "credited",
 )
 class Emulator(GaussianSurrogate):
     grid: pd.DataFrame
@@ -88,6 +94,17 @@ class Emulator(GaussianSurrogate):
     domain: Domain | None = None
     replicates: float = 1
     """The harmonic mean of the settings' counts."""
+    credited: float = np.inf
+    """Past about this much emulator variance, it no longer makes up for a misfit."""
+
+    def hopeful(self) -> Emulator:
+        """With full credit, and a discount that a crowd of runs at one peak does not tighten."""
+        usual = self.global_expert.usual_variance(slice(None))
+        return replace(self, credited=np.inf, variance_limit=max(self.variance_limit, usual))
+
+    @property
+    def withholds_credit(self) -> bool:
+        return bool(np.isfinite(self.credited)) and not self.is_of_single_runs
 
     @property
     def is_of_single_runs(self) -> bool:
@@ -103,8 +120,9 @@ class Emulator(GaussianSurrogate):
             for index, expert in enumerate(experts):
                 if len(rows := np.flatnonzero(serving == index)):
                     moments = expert.moments(inputs[rows])
-                    discount = self._discount((moments.sd**2).sum(axis=0))
-                    yield MixtureComponent(rows, moments, discount)
+                    variance = (moments.sd**2).sum(axis=0)
+                    moments = replace(moments, credit=self._credit(variance))
+                    yield MixtureComponent(rows, moments, self._discount(variance))
 
         return components
 
@@ -135,7 +153,7 @@ class Emulator(GaussianSurrogate):
             variance += of_mean * np.maximum(1 - inside, 0)
         return CrossValidation(outputs, actual, predicted, np.sqrt(variance))
 
-    def given_only(self, settings: Flags) -> "Emulator":
+    def given_only(self, settings: Flags) -> Emulator:
         """For tests on the other settings. The bases and the noise stay as fitted."""
         first, second = (
             e and replace(e, weights=e.weights.given_only(settings[e.basis.kept]))
@@ -185,6 +203,15 @@ class Emulator(GaussianSurrogate):
         return (
             -_DISCOUNT_POWER / 4 * np.log1p(np.minimum(variance / self.variance_limit, 1e30) ** 4)
         )
+
+    def _credit(self, variance: Floats) -> Floats | float:
+        """Far from the waves, the emulator's variance must not make up for a misfit.
+
+        Where the simulator cannot fit the data, it would seem to wherever it has not been run.
+        """
+        if not self.withholds_credit:
+            return 1.0
+        return 1 / (1 + np.minimum(variance / self.credited, 1e30) ** 2)
 
     def _serving(self, inputs: Floats) -> Integers:
         serving = self.is_local(inputs).astype(int)

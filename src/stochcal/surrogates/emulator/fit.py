@@ -22,6 +22,8 @@ _GOOD_ENOUGH = 0.02
 # A basis must beat a simpler one by two standard errors, or by this much in mean log χ².
 _MARGIN = 0.2
 _INNER_SHARE = 0.9
+# Emulator variance, in units of χ², beyond what is usual at the best runs.
+_CREDITED, _DISCOUNTED = 0.5, 5
 
 
 def noiseless_emulator(
@@ -46,7 +48,7 @@ def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases | None =
     single = may_hide_noise(problem.study, ensemble)
     for basis in bases.candidates:
         training = _training(basis, ensemble, inputs, noise_scale)
-        weights, most = fit_regression(*training), 0.0
+        weights, most = fit_regression(*training, sceptical=problem.study.observed == "mean"), 0.0
         directions = basis.vectors * basis.weight[:, None]
         if single and is_noisy(weights, most_noise(weights, directions, outputs)):
             weights = fit_regression(*training, noisy=True)
@@ -65,7 +67,9 @@ def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases | None =
     radius = np.quantile(local.basis.distance_at(local.basis.scores), _INNER_SHARE) if local else 0
     failed = design_scale(failed_settings(ensemble), logged)
     failures = fit_failure_region(inputs, failed)
-    limit = _variance_limit(local or chosen[False], misfit) if ensemble.wave.any() else np.inf
+    inner = local or chosen[False]
+    best_runs = np.argsort(misfit[inner.basis.kept])[:10]
+    usual = inner.usual_variance(best_runs) if ensemble.wave.any() else np.inf
     return Emulator(
         ensemble.grid,
         ensemble.settings,
@@ -73,19 +77,13 @@ def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases | None =
         chosen[False],
         local,
         float(radius),
-        correlated((local or chosen[False]).basis.vectors) if correlated else None,
+        correlated(inner.basis.vectors) if correlated else None,
         failures,
-        limit,
-        fit_domain(screening, logged, (local or chosen[False]).most_noise > 0),
+        usual + _DISCOUNTED,
+        fit_domain(screening, logged, inner.most_noise > 0),
         float(1 / np.mean(1 / ensemble.replicates)),
+        usual + _CREDITED,
     )
-
-
-def _variance_limit(expert: Expert, misfit: Floats) -> float:
-    """5 + 5 × the median held-out emulator variance at the ten settings nearest the data."""
-    best = np.argsort(misfit[expert.basis.kept])[:10]
-    variance = expert.weights.leave_one_out()[1].sum(axis=1) * expert.basis.stretch**2
-    return float(5 * np.median(variance[best]) + 5)
 
 
 def _clearly_lower(differences: Floats) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 
 from stochcal.core.arrays import Floats, Integers
 from stochcal.sampling.mixture import Mixture
-from stochcal.sampling.pool import Proposer
 from stochcal.sampling.population import start_from, temper
+from stochcal.sampling.proposer import Proposer
 from stochcal.surrogates.gp.process import GaussianProcess, Hyperparameters, hyperprior
 
 _PARTICLES_PER_DIMENSION = 50
@@ -56,19 +56,19 @@ class Move:
     jumps: int
 
     @classmethod
-    def adapted(cls, process: GaussianProcess, rng: np.random.Generator) -> "Move":
+    def adapted(cls, process: GaussianProcess, rng: np.random.Generator) -> Move:
         density = partial(log_density, process)
         fitted, prior_sd = position_of(process)[None], hyperprior(process.inputs.shape[1])[1]
         around = Mixture(np.ones(1), fitted, np.diag(0.3 * prior_sd[sampled(process)])[None])
         size = _PARTICLES_PER_DIMENSION * around.dimension
         population = start_from(density, lambda: around.draw(size, rng), around.log_density)
         assert population is not None
-        proposer = Proposer.of(density, temper(density, population, 1, rng), rng)
-        mixture, acceptance = proposer.adapt(6 * size)
-        pools = proposer.stream(mixture, _BATCH)
-        proposals = (one for p in pools for one in zip(p.points, p.log_weights, strict=True))
-        (weight,) = density(fitted) - proposer.with_defensive(mixture).log_density(fitted)
-        return cls(State(process, weight), proposals, int(np.clip(round(1.5 / acceptance), 2, 20)))
+        proposer = Proposer.adapted(density, temper(density, population, 1, rng), 6 * size, rng)
+        batches = proposer.stream(_BATCH)
+        proposals = (one for b in batches for one in zip(b.points, b.log_weights, strict=True))
+        (weight,) = density(fitted) - proposer.mixture.log_density(fitted)
+        jumps = int(np.clip(round(1.5 / proposer.acceptance), 2, 20))
+        return cls(State(process, weight), proposals, jumps)
 
     def __call__(self, state: State, rng: np.random.Generator) -> State:
         position, weight = None, state.log_weight

@@ -58,7 +58,7 @@ def possible_noise(weights: Regression, directions: Floats, outputs: Outputs, lo
     direction, so it leaves a floor under the held-out errors, which a smooth simulator does not.
     """
     squares = np.mean(weights.leave_one_out()[0] ** 2, axis=0)
-    floor = max(lost, squares.min())
+    floor = max(lost, float(squares.min()))
     # A floor above the leading weights' errors is detail that the runs do not resolve.
     return float(_UNEVEN * floor * (squares[_leading(weights, directions, outputs)].max() > floor))
 

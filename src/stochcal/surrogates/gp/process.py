@@ -261,6 +261,10 @@ def _bounds(inputs: Floats) -> list[tuple[float, float]]:
     ]
 
 
+def learnt_rows(count: int) -> Integers:
+    return np.linspace(0, count - 1, min(count, _MOST_LEARNT_FROM)).astype(int)
+
+
 def fit_process(
     inputs: Floats, targets: Floats, noise: Floats, noisy: bool = False
 ) -> GaussianProcess:
@@ -268,7 +272,7 @@ def fit_process(
 
     For `noisy` targets the search starts from a large nugget, lest short lengths take its place.
     """
-    rows = np.linspace(0, len(inputs) - 1, min(len(inputs), _MOST_LEARNT_FROM)).astype(int)
+    rows = learnt_rows(len(inputs))
     # The optimiser's first step is the gradient itself, so that is brought to about unit size.
     size = targets.shape[1] * len(rows) / 10
 

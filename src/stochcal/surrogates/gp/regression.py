@@ -7,12 +7,14 @@ import numpy as np
 
 from stochcal.core.arrays import Flags, Floats, Integers
 from stochcal.core.storage import stored
-from stochcal.surrogates.gp.process import Covariances, GaussianProcess, fit_process
+from stochcal.surrogates.gp.process import Covariances, GaussianProcess, fit_process, learnt_rows
 from stochcal.surrogates.gp.subset import SubsetApproximation, fit_subset
 
 # Leading columns matter most and get a process each; later ones share, which also steadies them.
 _GROUP_ENDS = (1, 2, 4, 6, 10, 20)
 _FARTHEST = 12
+# In nats.
+_DECISIVE = 2
 
 
 @stored("scaling", "centre sd")
@@ -21,7 +23,7 @@ class Scaling:
     sd: Floats
 
     @classmethod
-    def of(cls, columns: Floats) -> "Scaling":
+    def of(cls, columns: Floats) -> Scaling:
         sd = columns.std(axis=0)
         return cls(columns.mean(axis=0), np.where(np.ptp(columns, axis=0) > 0, sd, np.inf))
 
@@ -41,10 +43,10 @@ class Regression:
     subsets: tuple[SubsetApproximation | None, ...] = ()
     """Where a process has one, `predict` takes the variance from it."""
 
-    def with_subsets(self) -> "Regression":
+    def with_subsets(self) -> Regression:
         return replace(self, subsets=tuple(map(fit_subset, self.processes)))
 
-    def given_only(self, rows: Flags) -> "Regression":
+    def given_only(self, rows: Flags) -> Regression:
         """With the same hyperparameters, and no knowledge of the other settings."""
         processes = (
             replace(p, inputs=p.inputs[rows], targets=p.targets[rows], noise=p.noise[rows])
@@ -116,6 +118,27 @@ def _side_by_side(groups: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
     return np.hstack(columns), np.repeat(variances, widths, axis=0).T
 
 
+def _inert_inputs(processes: tuple[GaussianProcess, ...], sceptical: bool) -> Flags:
+    """Those without which the targets are clearly likelier or, if `sceptical`, not clearly less so.
+
+    Noise lends every input a slight effect, from which precise data would seem to learn it.
+    """
+    rows, each = learnt_rows(len(processes[0].inputs)), np.eye(processes[0].inputs.shape[1])
+
+    def evidence(kept: Floats) -> float:
+        return sum(
+            GaussianProcess(
+                p.hyperparameters, p.inputs[rows] * kept, p.targets[rows], p.noise[rows]
+            ).log_evidence()
+            for p in processes
+        )
+
+    least = evidence(each.sum(axis=0)) + (-2 * _DECISIVE if sceptical else _DECISIVE)
+    inert = np.array([evidence(1 - one) > least for one in each])
+    # Either of two inputs that rise together may be spared, but not both.
+    return inert & (inert.sum() < 2 or evidence(1.0 * ~inert) > least)
+
+
 def fit_regression(
     inputs: Floats,
     targets: Floats,
@@ -123,6 +146,7 @@ def fit_regression(
     *,
     centred: bool = True,
     noisy: bool = False,
+    sceptical: bool = False,
 ) -> Regression:
     """`noise` is the known variance of each target. Uncentred, the processes have zero mean."""
     scaling, outputs, count = Scaling.of(inputs), Scaling.of(targets), targets.shape[1]
@@ -136,6 +160,9 @@ def fit_regression(
         )
         for group in np.split(np.arange(count), list(ends))
     )
+    if noise is not None and (inert := _inert_inputs(processes, sceptical)).any():
+        scaling = replace(scaling, sd=np.where(inert, np.inf, scaling.sd))
+        processes = tuple(replace(process, inputs=scaling(inputs)) for process in processes)
     error, variance = _side_by_side([process.leave_one_out() for process in processes])
     inflation = ((error**2 / variance).sum(axis=0) + 10) / (len(inputs) + 10)
     sd = np.where(np.isfinite(outputs.sd), outputs.sd, 0)
