@@ -47,6 +47,7 @@ def test_waves_stop_by_themselves_on_a_cluster_with_the_runs_of_the_api(tmp_path
     assert ensemble.settings.equals(make_ensemble(Problem(load_study(tiny.file))).settings)
 
 
+@pytest.mark.thorough
 def test_a_cluster_gets_batches_with_their_resources_and_a_killed_job_is_retried(tmp_path, qsub):
     resources = {"threads": 3, "mem_mb": 700, "runtime": 2}
     simulator = {"python": "model.py:simulate", "batch": 4, "resources": resources}

@@ -144,7 +144,7 @@ LIBRARY = {
 @pytest.mark.parametrize(
     ("edit", "jobs", "calls"),
     [
-        pytest.param(*case, marks=[pytest.mark.thorough] * (at % 2))
+        pytest.param(*case, marks=[pytest.mark.thorough] * (at % 4 > 0))
         for at, case in enumerate(IN_WAVES.values())
     ],
     ids=IN_WAVES,
@@ -195,6 +195,7 @@ def test_an_edit_of_the_library_reruns_the_stages_that_use_it(finished, library,
     assert planned(tiny) == Counter(jobs.split())
 
 
+@pytest.mark.thorough
 def test_an_upgrade_of_every_module_refits_and_makes_no_run(finished, library):
     tiny = finished()
     calls = tiny.calls

@@ -165,6 +165,7 @@ def calibrated(grid_of, **keys):
     ],
     ids=["ends early", "direct", "many lengths", "ends at an event", "coarser", "a tiny last step"],
 )
+@pytest.mark.thorough
 def test_runs_that_cover_the_observations_all_count(grid_of, method):
     result = calibrated(grid_of, method=method, sampler={"ess": 400})
     slopes = np.column_stack([decay(1, 0.3), -TIMES * decay(2, 0.3)]) / 0.05
@@ -179,6 +180,7 @@ def test_a_grid_that_depends_on_the_parameters_is_refused_at_the_second_setting(
     assert "on one grid" in message and calls == 3
 
 
+@pytest.mark.thorough
 def test_a_copy_of_the_whole_project_keeps_its_results_folder(tmp_path):
     tiny = Tiny(tmp_path, **SMALL)
     tiny.run("--", "simulate")

@@ -71,6 +71,7 @@ def test_a_simulator_that_always_fails_shows_its_own_error(tmp_path):
     assert "KeyError: 'lever'" in line
 
 
+@pytest.mark.thorough
 def test_a_study_that_does_not_converge_fails_and_keeps_its_draws(tmp_path):
     tiny = Tiny(tmp_path, sampler={"ess": 100_000, "max_draws": 50})
     done = tiny.command("run")

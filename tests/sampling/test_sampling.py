@@ -129,6 +129,7 @@ def test_a_narrow_correlated_posterior_of_sixty_parameters_is_sampled():
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_scan_finds_a_needle_with_no_runs_to_start_from(monkeypatch):
     monkeypatch.setattr(chains, "outliers", lambda f, size, _, rng: scan.outliers(f, size, 99, rng))
     draws = run(DENSITIES["needle"].log, 6, scans=True)

@@ -165,6 +165,7 @@ def test_such_an_edit_still_counts_once_another_versions_runs_have_rewritten_the
         assert shifts(bench, bench.python(REWRITES["python"] + version)) == {17: x or 2}
 
 
+@pytest.mark.thorough
 def test_another_studys_runs_that_rewrite_the_file_are_no_edit_and_hide_none(bench):
     spec, ours = bench.python(REWRITES["python"]), bench.store
     bench.write("state.txt", "1 0")

@@ -75,6 +75,7 @@ def assert_posterior(keys, weights, tolerance=0.2):
 
 @pytest.mark.parametrize("method", ["emulator", "deterministic", "published", "koh", "direct"])
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_zero_that_no_observation_needs_is_predicted_and_cuts_nothing(method):
     keys = keys_of(from_zero, "log", method=method)
     found = predict(*assert_posterior(keys, exact_weights(from_zero, "log")))
@@ -87,6 +88,7 @@ def test_a_zero_that_no_observation_needs_is_predicted_and_cuts_nothing(method):
     ("model", "transform"), [(clipped, "log"), (lowered, "log1p"), (rise, "sqrt")]
 )
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_settings_outside_the_domain_have_no_likelihood(model, transform, method):
     keys, weights = keys_of(model, transform, method=method), exact_weights(model, transform)
     problem, surrogate, _ = assert_posterior(keys, weights)
@@ -98,6 +100,7 @@ def test_settings_outside_the_domain_have_no_likelihood(model, transform, method
 
 @pytest.mark.parametrize("method", ["emulator", "published", "koh", "direct"])
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_posterior_that_presses_against_the_domain_ends_there(method):
     weights = exact_weights(rise, "sqrt", 0.8, 0.2)
     draws = assert_posterior(keys_of(rise, "sqrt", 0.8, 0.2, method=method), weights)[2]

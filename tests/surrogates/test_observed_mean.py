@@ -57,6 +57,7 @@ def problem_of(simulate=noisy, **keys):
 @pytest.mark.parametrize("transform", ["none", "log"])
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_each_method_gives_the_posterior_of_the_noiseless_line(method, transform):
     logs = {"simulate": skewed, "observations": EXPONENTIAL, "transform": "log"}
     problem = problem_of(**METHODS[method], **(logs if transform == "log" else {}))

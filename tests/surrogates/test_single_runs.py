@@ -97,6 +97,7 @@ def test_detail_that_the_runs_do_not_resolve_is_not_taken_for_noise():
 
 
 @pytest.mark.parametrize(("noise", "widest"), [(0.05, 0.35), (0, 0.1)])
+@pytest.mark.thorough
 def test_the_band_holds_where_the_emulators_error_could_hide_noise(noise, widest):
     t, truth = np.linspace(0, 1, 12), dict.fromkeys("abcdefgh", 0.4)
 
@@ -119,6 +120,7 @@ def test_the_band_holds_where_the_emulators_error_could_hide_noise(noise, widest
     assert np.mean(band["upper"] - band["lower"]) < widest
 
 
+@pytest.mark.thorough
 def test_the_band_holds_when_all_outputs_share_their_noise():
     t = np.linspace(0.5, 6, 12)
     shift = np.sin(t) * 0.1

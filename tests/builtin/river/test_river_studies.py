@@ -7,7 +7,7 @@ import pytest
 import stochcal
 from stochcal.builtin.river.synthetic import MARKOV_TRUTH, markov_record
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.thorough
 
 SOUTHERN_TROPICS = MARKOV_TRUTH | {"a1": 25, "a2": 1.5, "s0": 300}
 
@@ -22,7 +22,7 @@ def study(file):
 
 @pytest.fixture(
     scope="module",
-    params=[MARKOV_TRUTH, pytest.param(SOUTHERN_TROPICS, marks=pytest.mark.thorough)],
+    params=[MARKOV_TRUTH, SOUTHERN_TROPICS],
     ids=["frozen", "tropical"],
 )
 def case(request, tmp_path_factory):

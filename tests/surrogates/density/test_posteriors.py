@@ -101,6 +101,7 @@ def test_extinction_does_not_blur_the_posterior(family):
 
 
 @pytest.mark.parametrize("family", ["mixture", "network"])
+@pytest.mark.thorough
 def test_skewed_noise_gives_a_skewed_posterior(family):
     rng = np.random.default_rng(0)
     rates = rng.random(1000).repeat(2)
@@ -126,6 +127,7 @@ def test_the_cores_change_no_draw():
     pd.testing.assert_frame_equal(stochcal.run(**keys).draws, stochcal.run(**keys, cores=2).draws)
 
 
+@pytest.mark.thorough
 def test_data_unlike_any_run_do_not_pass(tmp_path):
     keys = mixture_study(design={"runs": 300, "waves": 2})
     keys["observations"]["value"] = [7, 2, 8, 3]
@@ -154,6 +156,7 @@ OF_GROWTH = on_the_grid(stats.norm.logpdf(np.log(np.diff(GROWN))[:, None], GRID,
 
 
 @pytest.mark.parametrize("data", [GROWN.round(2), GROWN + 0.02 * (np.arange(7) == 0)])
+@pytest.mark.thorough
 def test_a_slight_mismatch_at_a_constant_output_moves_nothing(data):
     assert distance(growth_study(np.linspace(0, 1, 300).repeat(3), data), OF_GROWTH) < 0.25
 
