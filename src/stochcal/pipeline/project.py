@@ -263,7 +263,7 @@ class Project:
     def shared_with_validation(self, wildcards: Wildcards) -> list[str]:
         """The first wave, if validation uses the same runs: two jobs must not both make them."""
         study = self.plans[wildcards.study].study
-        shared = study.runnable and (study.validation.waves or study.design.waves == 1)
+        shared = study.runnable and (study.validation.waves or len(study.budget.wave_sizes()) == 1)
         return self.batches(wildcards.study, 0) if shared else self.verification(wildcards)
 
     def last_designs(self, _: Wildcards) -> list[str]:

@@ -11,7 +11,7 @@ _CAUSES = {
     "emulator variance": "the surrogate is unsure there, or its method leaves noise out",
     "refits": "the posterior moves when a quarter of the runs are left out",
     "unexplored": "the simulator may fit better where it has not been run",
-    "form": "a network learns the simulator's noise only roughly from so many runs",
+    "form": "the surrogate learns the shape of the noise only roughly from so many runs",
 }
 _NOTABLE_SHARE = 0.05
 

@@ -87,7 +87,7 @@ def read_ensemble(
         settings=per_run.drop_duplicates().reset_index(drop=True),
         wave=pd.Series(waves).groupby(setting_of_run).min().to_numpy(),
         grid=grid,
-        values=values[kept][:, used],
+        values=values[np.ix_(kept, used)],  # type: ignore[index]
         setting_of_run=setting_of_run,
         failures=failures,
     )
