@@ -4,6 +4,7 @@ import multiprocessing
 import shutil
 import socketserver
 import subprocess
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -37,6 +38,16 @@ def assert_each_edit_counts(bench, spec, write):
     for x, calls in [(1, 40), (1, 40), (2, 80), (2, 80), (1, 80)]:
         write(x)
         assert (shifts(bench, spec), bench.calls) == ({17: x}, calls)
+
+
+@followed
+@pytest.mark.parametrize("pattern", ["rates.txt", "*"], ids=["by its name", "by its folder"])
+def test_data_that_a_site_keeps_in_a_system_folder_count(bench, pattern):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        spec = bench.program(f"value=$(cat {folder}/{pattern})")
+        for value in (3, 3, 4):
+            Path(folder, "rates.txt").write_text(f"{value}\n")
+            assert set(bench.values(spec, SETTINGS[:4])) == {value}
 
 
 @pytest.fixture

@@ -23,6 +23,19 @@ _ROOTS = tuple(
 )
 
 
+_SHARED = (Path(prefix, "share") for prefix in ("/usr", sys.prefix, sys.base_prefix))
+_DATA = tuple(f"{folder}{os.sep}" for folder in ("/etc", "/run", "/dev/shm", *_SHARED))
+
+
+def is_system_data(path: Path | str) -> bool:
+    """Of the installed files, those among which a site may keep a model's tables."""
+    return str(path).startswith(_DATA)
+
+
+def is_software(path: Path | str) -> bool:
+    return is_installed(path) and not is_system_data(path)
+
+
 def is_installed(path: Path | str) -> bool:
     text = f"{path}{os.sep}"
     return text.startswith(_ROOTS) or "/site-packages/" in text or "/dist-packages/" in text

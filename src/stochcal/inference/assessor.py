@@ -184,6 +184,10 @@ class Assessor:
         loss = marginal_loss(runs, emulator, self.z, self.rng)
         return min(_PER_NAT * math.sqrt(max(loss - _HARMLESS_LOSS, 0)), 2 * WRONG_DISTANCE)
 
+    def exceeds(self, distance: float) -> bool:
+        """Whether the terms that need no refit do so already."""
+        return math.hypot(self.narrowed[0].mean(), self.from_a_better_mode()) > distance
+
     def terms(self) -> dict[str, float]:
         """They add in quadrature to the estimated distance."""
         return {

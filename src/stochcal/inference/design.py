@@ -109,7 +109,8 @@ class _Aim:
         z = survey.reported(posterior, rng)
         assessor = Assessor(problem, self.runs, emulator, z, self.cores, survey)
         unvisited = unvisited_modes(z, problem.space.to_normal(self.earlier), rng)
-        distance = _distance(assessor) if self.tolerance and not unvisited else None
+        may_stop = self.tolerance and not (unvisited or assessor.exceeds(self.tolerance))
+        distance = _distance(assessor) if may_stop else None
         if distance is not None and distance < self.tolerance:
             return self.earlier[:0], z, distance
         visits = posterior.theta(z[[mode.nearest for mode in unvisited][: self.count]])

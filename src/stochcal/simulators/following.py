@@ -17,7 +17,7 @@ import sys
 import tempfile
 from contextlib import suppress
 
-from stochcal.core.installed import is_installed
+from stochcal.core.installed import is_software
 from stochcal.simulators.tracing import Trace, source_of
 
 IS_SUPPORTED = sys.platform == "linux" and platform.machine() == "x86_64" and sys.maxsize > 2**32
@@ -158,7 +158,7 @@ class Follower:
         return True
 
     def _note_open(self, path: str, flags: int) -> None:
-        if flags & (os.O_DIRECTORY | os.O_PATH) or is_installed(plain := os.path.normpath(path)):
+        if flags & (os.O_DIRECTORY | os.O_PATH) or is_software(plain := os.path.normpath(path)):
             return
         real = os.path.realpath(path)
         path = real if "/../" in path else plain

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from stochcal.core.installed import is_installed
+from stochcal.core.installed import is_software, is_system_data
 from stochcal.simulators import callables
 from stochcal.simulators.keys import functions_of
 from stochcal.simulators.surroundings import CLUTTER, Surroundings, entries_of
@@ -71,6 +71,11 @@ class Mentions:
             or any(path.is_relative_to(f) and not study.is_relative_to(f) for f in self.folders)
         )
 
+    def spells_out(self, path: Path) -> bool:
+        """Its name, or the whole path of a folder that holds it and is not the system's own."""
+        folders = (folder for folder in path.parents if is_system_data(folder))
+        return self.has(path.name) or not self.named_folders.isdisjoint(folders)
+
     def relatives(self) -> list[Path]:
         """The folders beside the study's nearer ancestors that the texts name."""
         ancestors = (each for each in self.around.folder.parents[:3] if each != each.parent)
@@ -98,7 +103,7 @@ class Mentions:
         written |= {os.getenv(name, "") for name in names}
         for name in (name for word in written if word for name in self._readings(word, beside)):
             path = self.around.path(name)
-            if is_installed(path) or self.around.folder.is_relative_to(path):
+            if is_software(path) or self.around.folder.is_relative_to(path):
                 continue
             if os.path.isfile(path):  # noqa: PTH113 (Path's raises on a word that is too long)
                 self.files.add(name)

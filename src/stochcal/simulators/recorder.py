@@ -12,7 +12,7 @@ from pathlib import Path
 
 from stochcal.core.errors import StudyError
 from stochcal.core.file_digests import FileDigests, stamp
-from stochcal.core.installed import is_installed
+from stochcal.core.installed import is_software, is_system_data
 from stochcal.simulators.mentions import Mentions
 from stochcal.simulators.provenance import DIGESTS, Provenance, editing
 from stochcal.simulators.rewrites import Rewrites
@@ -269,7 +269,8 @@ class Recorder:
         """None for a file that is accounted for, or that is nobody's model."""
         name = self.around.name(path)
         known = name in self._declared or name in self.known.inputs
-        foreign = is_installed(path) or any(map(path.is_relative_to, self.scratch))
+        foreign = is_software(path) or any(map(path.is_relative_to, self.scratch))
+        foreign |= is_system_data(path) and not self.mentions.spells_out(path)
         foreign |= not {"__pycache__", ".git"}.isdisjoint(path.parts)
         return None if known or foreign else name
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from stochcal.core.digest import digest
 from stochcal.core.file_digests import FileDigests
-from stochcal.core.installed import is_installed
+from stochcal.core.installed import is_installed, is_system_data
 from stochcal.simulators import callables
 from stochcal.simulators.keys import functions_of
 from stochcal.simulators.provenance import Provenance
@@ -116,7 +116,8 @@ class Surroundings:
         path = self.path(name)
         beyond = path.parent.relative_to(os.path.commonpath([path, self.folder])).parts
         is_hidden = not path.is_relative_to(self.folder) and any(p[0] == "." for p in beyond)
-        return name in provenance.study_files or command_line.is_tool(path) or is_hidden
+        is_tools = is_hidden or command_line.is_tool(path) or is_system_data(path)
+        return name in provenance.study_files or is_tools
 
     def _packages(self) -> str:
         """This Python's packages, and the program that a command starts."""
