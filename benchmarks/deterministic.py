@@ -7,7 +7,6 @@ from benchmarks import hard, problems
 from benchmarks.distance import LEVELS, reference
 from benchmarks.harness import OUTPUT, exact_quantiles, study
 from stochcal.likelihood.moments import Moments
-from stochcal.parameters.space import Space
 from stochcal.sampling.chains import sample
 from stochcal.sampling.population import log_prior
 
@@ -24,7 +23,7 @@ def keys(name: str) -> dict:
 def _hymod() -> pd.DataFrame:
     problem = study(hard.hymod())
     model = problem.observation_model(problem.observations[["state", "date"]])
-    space = Space(problem.space.priors | model.priors)
+    space = problem.space.followed_by(model.priors)
     forcing = hard.catchment()[["rain", "demand"]].to_numpy().T.copy()
 
     def log_likelihood(z: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ from benchmarks.distance import LEVELS, distances, reference, shared_folder
 from benchmarks.harness import paper_keys, posterior_draws, publish, study
 from benchmarks.waves import LECTURE_PRIORS
 from stochcal.api import make_ensemble
-from stochcal.parameters.space import Space
 
 # The exact posterior's means and sds, for the lecture's model with no discrepancy.
 SHEEPSCOT = {
@@ -57,7 +56,7 @@ def direct(solver: str) -> pd.DataFrame:
         columns=lambda name: name.replace("kappa", "kappa_y")
     )
     ensemble = make_ensemble(problem)
-    space = Space(problem.space.priors | problem.observation_model(ensemble.grid).priors)
+    space = problem.space.followed_by(problem.observation_model(ensemble.grid).priors)
     return distances(posterior_draws(problem, ensemble), exact, space).to_frame("distance")
 
 

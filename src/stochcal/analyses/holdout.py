@@ -8,6 +8,7 @@ from stochcal.core.arrays import Floats
 from stochcal.core.errors import StudyError
 from stochcal.data.grid import locate
 from stochcal.data.holdout import date_column
+from stochcal.data.tables.names import CENSORED
 from stochcal.inference.draws import Draws
 from stochcal.inference.predict import predictive_draws
 from stochcal.problem import Problem
@@ -17,6 +18,8 @@ from stochcal.surrogates.protocol import Surrogate
 def holdout(problem: Problem, surrogate: Surrogate, draws: Draws) -> Analysis:
     if problem.study.holdout is None:
         raise StudyError("there is nothing to score: give the study `holdout: DATE`")
+    if CENSORED in problem.held_out and problem.held_out[CENSORED].any():
+        raise StudyError("a censored value cannot be scored: leave those after `holdout` blank")
     rows = locate(surrogate.grid, problem.held_out, anywhere=surrogate.is_scattered).points
     drawn = predictive_draws(problem, surrogate, draws, rows)["observation"]
     value, (lower, upper) = rows["value"].to_numpy(), np.quantile(drawn, [0.025, 0.975], axis=1)

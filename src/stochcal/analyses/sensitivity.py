@@ -10,6 +10,7 @@ from stochcal.core.errors import StudyError
 from stochcal.data.ensemble import Ensemble
 from stochcal.data.grid import locate
 from stochcal.likelihood.layout import Layout
+from stochcal.parameters.blocks import Block
 from stochcal.problem import Problem
 from stochcal.surrogates.emulator.default import Emulator
 from stochcal.surrogates.emulator.fit import default_emulator
@@ -21,6 +22,9 @@ _MOST_OUTPUTS = 60
 def sensitivity(problem: Problem, ensemble: Ensemble) -> Analysis:
     if ensemble.is_scattered:
         raise StudyError("Sobol indices need runs that share one grid")
+    problem = problem.per_run
+    if any(type(block) is not Block and len(block.marginals) > 1 for block in problem.space.blocks):
+        raise StudyError("Sobol indices need independent parameters, and choices between two")
     table = sobol_indices(problem, default_emulator(problem, ensemble))
     text = [
         "The share of each state's variance, summed over its outputs, that a parameter explains "

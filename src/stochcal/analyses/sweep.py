@@ -1,5 +1,6 @@
 """How θ moves as the additive discrepancy is allowed to grow."""
 
+import numpy as np
 import pandas as pd
 
 from stochcal.analyses.analysis import Analysis
@@ -44,7 +45,7 @@ def _with_discrepancy(problem: Problem, surrogate: Surrogate, scale: float) -> P
     for name, state in model.states.items():
         own, values = state.nuisances.discrepancy, model.values[model.layout.states[name].rows]
         kind = "both" if own.multiplicative else "additive"
-        sd = scale * data_scale(values, state.sd)
+        sd = scale * data_scale(state.link(values, np.ones(1), 1)[0], state.sd)
         discrepancies[name] = own.model_copy(
             update={"kind": kind, "sd": float(sd), "precision": None}
         )

@@ -50,6 +50,7 @@ class Synthetic(Problem):
     def observation_model(self, grid: pd.DataFrame) -> ObservationModel:
         model = super().observation_model(grid)
         model.values = self.values
+        model.uncensor()
         return model
 
 
@@ -67,6 +68,8 @@ def cost(problem: Problem) -> str:
 def validate(problem: Problem, store: Path | None = None, cores: int = 1) -> Analysis:
     if not problem.study.runnable:
         raise StudyError("validate must run the simulator, which an ensemble cannot do")
+    if problem.experiments:
+        raise StudyError("validate does not take a study with experiments")
     print(cost(problem), flush=True)
     ensemble = shared_ensemble(problem, store, cores)
     is_noisy = int(ensemble.replicates.max()) > 1 or may_hide_noise(problem.study, ensemble)
@@ -117,10 +120,7 @@ def synthetic_problems(
         values = dict(zip(nuisances.names, nuisances.draw(1, rng).T, strict=True))
         observed = model.draw(output[:, None], values, rng)[:, 0]
         true = parameters | {name: float(value[0]) for name, value in values.items()}
-        errors = [
-            state.error_sd(values).ravel() * np.ones(len(state.sd))
-            for state in model.states.values()
-        ]
+        errors = [s.typical_sd(output[rows, None], values)[:, 0] for _, s, rows in model.by_state()]
         leftover = float(np.sqrt(np.mean(((higher - output) / np.concatenate(errors)) ** 2)))
         # A design is kept under its seed, so other data must have another.
         seed = int(hashlib.sha256(observed.tobytes()).hexdigest()[:10], 16)
@@ -147,6 +147,7 @@ def _averaged_runs(
             replicates=replicates,
             store=store,
             cores=cores,
+            arguments=problem.space.arguments,
         )
         for first in range(0, len(runs), replicates):
             tables = (run.output for run in runs[first : first + replicates])
@@ -168,9 +169,9 @@ def ranks(case: Synthetic, ensemble: Ensemble) -> pd.DataFrame:
         return table.rename_axis("parameter")
     draws = found.table()[true.index]
     lower, upper = draws.quantile([0.05, 0.95]).to_numpy()
-    table = pd.DataFrame(
-        {"value": true, "rank": (draws < true).mean(), "lower": lower, "upper": upper}
-    )
+    # A discrete truth takes a random place among the draws that equal it.
+    rank = (draws < true).mean() + case.random("ties").random(len(true)) * (draws == true).mean()
+    table = pd.DataFrame({"value": true, "rank": rank, "lower": lower, "upper": upper})
     return table.rename_axis("parameter")
 
 

@@ -53,6 +53,9 @@ class Located:
     nearest: Integers
     """For each point, the row of the grid with the largest weight."""
 
+    def take(self, rows: Integers) -> Located:
+        return Located(self.points.iloc[rows], self.interpolation[rows], self.nearest[rows])
+
 
 def locate(
     grid: pd.DataFrame, points: pd.DataFrame, source: str = "the points", anywhere: bool = False

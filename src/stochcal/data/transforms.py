@@ -11,6 +11,7 @@ from stochcal.core.arrays import Flags, Floats
 from stochcal.core.errors import StudyError
 from stochcal.data.tables import DEFAULT_STATE
 from stochcal.data.tables.keys import describe
+from stochcal.data.tables.names import ADDED, CENSORED, TRIALS
 from stochcal.study.model import Study
 
 
@@ -139,8 +140,11 @@ def describe_outside(study: Study, points: pd.DataFrame, at: int, value: float) 
 
 def transform_observations(study: Study, observations: pd.DataFrame) -> pd.DataFrame:
     states, (value, sd) = observations["state"], observations[["value", "sd"]].to_numpy().T.copy()
+    if TRIALS in observations:  # A binomial's output is a chance, so its counts become shares.
+        value /= observations[TRIALS].fillna(1).to_numpy()
     if (outside := outside_domain(study, states, value)).any():
-        points, at = observations.drop(columns=["value", "sd"]), int(outside.argmax())
+        points = observations.drop(columns=["value", "sd", *ADDED], errors="ignore")
+        at = int(outside.argmax())
         raise StudyError(f"the observations {describe_outside(study, points, at, value[at])}")
     transformed = transform_values(study, states, value)
     for state, rows in observations.groupby("state").indices.items():
@@ -150,7 +154,9 @@ def transform_observations(study: Study, observations: pd.DataFrame) -> pd.DataF
 
 def log_jacobian(study: Study, observations: pd.DataFrame) -> float:
     """What takes a density of the transformed observations to one in the user's units."""
-    total = 0.0
+    # Counts and censored values have probabilities, which no transform changes.
+    has_density = ~observations["state"].map(lambda state: study.error_of(state).is_of_counts)
+    total, observations = 0.0, observations[has_density & (observations.get(CENSORED, 0) == 0)]
     for transform, own in transformed_states(study, observations["state"]):
         value, sd = observations.loc[own, ["value", "sd"]].to_numpy(float).T
         # A root's slope is infinite at zero, so there the least positive value stands for the sd.

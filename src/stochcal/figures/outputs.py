@@ -3,7 +3,6 @@
 from itertools import product
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from stochcal.analyses.checks.data import extreme, unreachable
@@ -32,7 +31,7 @@ def ensemble(diagnostics: Diagnostics) -> Chart:
         _draw_runs(axes, each, values[near], SKY, "runs nearest the posterior")
         each.draw_data(axes)
         each.frame(axes)
-        _leave_out_outlying_runs(axes, values, each.observed["value"])
+        _leave_out_outlying_runs(axes, values, each.values)
     legend(figure)
     caption = (
         f"One run at each of {len(kept):,} of the {len(first):,} settings, times the median κ "
@@ -43,7 +42,10 @@ def ensemble(diagnostics: Diagnostics) -> Chart:
 
 
 def _times_kappa(diagnostics: Diagnostics, state: str, values: Floats) -> Floats:
-    transform = TRANSFORMS[diagnostics.outcome.problem.study.transform_of(state)]
+    study = diagnostics.outcome.problem.study
+    transform = TRANSFORMS[
+        "none" if study.error_of(state).is_of_counts else study.transform_of(state)
+    ]
     with np.errstate(over="ignore"):
         scaled = transform.back(diagnostics.kappa(state)[1] * transform.continued(values))
     return np.clip(np.where(transform.excludes(values), values, scaled), -1e100, 1e100)
@@ -57,7 +59,7 @@ def _draw_runs(axes: Axes, each: Slice, values: Floats, colour: str, name: str) 
         axes.plot(each.x[:0], [], color=colour, label=name)
 
 
-def _leave_out_outlying_runs(axes: Axes, values: Floats, observed: pd.Series) -> None:
+def _leave_out_outlying_runs(axes: Axes, values: Floats, observed: Floats) -> None:
     if np.isnan(values).any():
         return
     ends = np.r_[np.quantile(values, [0.2, 0.8], axis=0).ravel(), observed]
@@ -69,7 +71,8 @@ def _leave_out_outlying_runs(axes: Axes, values: Floats, observed: pd.Series) ->
 
 
 def predictions(diagnostics: Diagnostics) -> Chart:
-    study, (chosen, note) = diagnostics.outcome.problem.study, slices(diagnostics, 6)
+    study = diagnostics.outcome.problem.study
+    chosen, note = slices(diagnostics, 6, diagnostics.outcome.surrogate.grid)
     tables = dict(list(diagnostics.outcome.predictions.groupby("quantity")))
     states = diagnostics.posterior.model.states
     additive = any(each.state in states and states[each.state].nuisances.delta for each in chosen)
@@ -85,12 +88,12 @@ def predictions(diagnostics: Diagnostics) -> Chart:
         if quantity == "discrepancy":
             axes.axhline(0, color=GREY, linewidth=0.7)
         elif quantity != "simulator" or not study.discrepancy_of(each.state).multiplicative:
-            each.draw_data(axes)
+            each.draw_data(axes, as_counts=quantity == "observation")
         each.frame(axes, quantity)
         if alone or quantity == "simulator":
             axes.set_ylabel(label(each.title, 24), weight="bold")
     legend(figure)
-    delta = "δ, on the transformed scale if there is one" if additive else "zero here, so not drawn"
+    delta = "δ, on the scale of any transform or link" if additive else "zero here, so not drawn"
     seen = "simulator's mean" if study.observed == "mean" else "realization behind the data"
     caption = (
         f"Simulator: the mean of χ(θ), before any κ. Discrepancy: {delta}. Field: κχ + δ for the "
@@ -118,5 +121,7 @@ def residuals(diagnostics: Diagnostics) -> Chart:
         "Every observation less the calibrated simulator, over the sd that error, discrepancy, "
         "simulator noise and emulator give together. Neighbours move together where δ or the "
         "noise is correlated."
+        + " These are randomised quantile residuals."
+        * (not diagnostics.posterior.model.is_gaussian)
     )
     return Chart("residuals", "Residuals", caption, figure)

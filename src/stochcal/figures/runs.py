@@ -8,31 +8,31 @@ from stochcal.analyses.checks.accuracy import headline
 from stochcal.analyses.checks.diagnostics import Diagnostics, evenly_spaced
 from stochcal.analyses.checks.runs import failed_at, failure_trends
 from stochcal.figures.charts import Chart
-from stochcal.figures.posterior import is_logged, shown_of, truth_of
+from stochcal.figures.posterior import as_drawn, is_logged, shown_of, truth_of
 from stochcal.figures.style import BLUE, GREY, RED, band, label, legend, log_scale, panels
 
 _MOST_PARAMETERS = 12
 
 
 def waves(diagnostics: Diagnostics) -> Chart | None:
-    outcome = diagnostics.outcome
+    outcome, every = diagnostics.outcome, diagnostics.outcome.problem.space.names
     spent = np.cumsum([0, *(len(wave.by_run()) for wave in outcome.waves)])
     steps = {
         before: wave.posterior
         for before, wave in zip(spent, outcome.waves, strict=False)
-        if wave.posterior is not None
+        if wave.posterior is not None and set(every) <= set(wave.posterior)
     }
     if not steps:
         return None
     steps[spent[-1]] = diagnostics.draws
-    every = outcome.problem.space.names
     widest = sorted(every, key=lambda name: -outcome.accuracy.shares.get(name, 0))
     names = [name for name in every if name in widest[:_MOST_PARAMETERS]]
     figure, places = panels(len(names), 4 if len(names) in (7, 8) else 3, 1.5)
     for axes, name in zip(places, names, strict=True):
         if is_logged(diagnostics, name):
             log_scale(axes, "y")
-        ends = np.array([np.quantile(step[name], [0.5, 0.025, 0.975]) for step in steps.values()])
+        each = (as_drawn(diagnostics, name, step[name].to_numpy()) for step in steps.values())
+        ends = np.array([np.quantile(own, [0.5, 0.025, 0.975]) for own in each])
         band(axes, list(steps), ends[:, 0], ends[:, 1], ends[:, 2], "median and 95% interval")
         if (truth := truth_of(diagnostics, name)) is not None:
             axes.axhline(truth, color=RED, label="truth")
@@ -48,11 +48,12 @@ def waves(diagnostics: Diagnostics) -> Chart | None:
 
 
 def failures(diagnostics: Diagnostics) -> Chart | None:
-    ensemble, every = diagnostics.outcome.ensemble, diagnostics.outcome.problem.space.names
+    ensemble, space = diagnostics.outcome.ensemble, diagnostics.posterior.run_space
     if not ensemble.failures:
         return None
-    names = [name for name in failure_trends(ensemble).index if name in every][:3]
-    draws = diagnostics.draws.iloc[evenly_spaced(len(diagnostics.draws), 500)]
+    names = [name for name in failure_trends(ensemble).index if name in space.names][:3]
+    settings = diagnostics.outcome.problem.settings_at(diagnostics.theta)
+    draws = space.table(settings[evenly_spaced(len(settings), 500)])
     layers = (
         (ensemble.settings, "o", GREY, 0.9, "finished"),
         (draws, ".", BLUE, 0.25, "posterior"),
@@ -65,7 +66,7 @@ def failures(diagnostics: Diagnostics) -> Chart | None:
             y = points[up] if up else np.full(len(points), row)
             axes.plot(points[across], y, mark, color=colour, alpha=alpha, markersize=4, label=name)
         for which, parameter in (("x", across), ("y", up)):
-            if parameter and is_logged(diagnostics, parameter):
+            if parameter and space.marginals[parameter].logged:
                 log_scale(axes, which)
         axes.set(xlabel=label(across), ylabel=label(up or ""))
         if up is None:
@@ -73,6 +74,6 @@ def failures(diagnostics: Diagnostics) -> Chart | None:
     legend(figure)
     caption = (
         "Settings at which a run failed, with those that finished and the posterior."
-        + shown_of(len(names), len(every), "that best separate them")
+        + shown_of(len(names), len(space.names), "that best separate them")
     )
     return Chart("failures", "Where runs failed", caption, figure)

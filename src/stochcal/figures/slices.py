@@ -13,9 +13,11 @@ from stochcal.core.arrays import Integers
 from stochcal.data import grid as grids
 from stochcal.data.tables import DEFAULT_STATE
 from stochcal.data.tables.keys import shown
+from stochcal.data.tables.names import CENSORED, TRIALS
 from stochcal.figures.style import INK, label, name_ticks
 
 _MOST_POINTS = 1500
+_OBSERVED = ["value", "sd", CENSORED, TRIALS]
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Slice:
     names: list[str] | None
     """Of the points, if they lie along no numeric axis."""
     observed: pd.DataFrame
-    """`x`, `value` and `sd`, in the user's units."""
+    """`x`, `value`, `sd`, the side of a limit and the trials, in the user's units."""
     is_projected: bool = False
     """Whether the points differ in other coordinates too, as scattered sites do."""
 
@@ -49,18 +51,32 @@ class Slice:
             axes.xaxis.set_major_locator(locator)
             axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
-    def draw_data(self, axes: Axes) -> None:
+    @property
+    def values(self) -> np.ndarray:
+        """As the simulator gives them, so a binomial's counts are shares."""
+        return (self.observed["value"] / self.observed[TRIALS].fillna(1)).to_numpy()
+
+    def draw_data(self, axes: Axes, as_counts: bool = False) -> None:
         if self.observed.empty:
             return
-        x, value, sd = (self.observed[name].to_numpy() for name in ("x", "value", "sd"))
+        x, value, sd, side = (
+            self.observed[name].to_numpy() for name in ("x", "value", "sd", CENSORED)
+        )
+        value, side = value if as_counts else self.values, np.nan_to_num(side)
+        for mark, own, name in (("v", side < 0, "below a limit"), ("^", side > 0, "above a limit")):
+            if own.any():
+                axes.plot(x[own], value[own], mark, color=INK, markersize=4, mfc="none", label=name)
+        x, value, sd = x[side == 0], value[side == 0], sd[side == 0]
         if few := len(x) <= 100:
             axes.vlines(x, value - 1.96 * sd, value + 1.96 * sd, color=INK, linewidth=0.7)
         axes.plot(x, value, "o", color=INK, markersize=3 if few else 1.2, mew=0, label="observed")
 
 
-def slices(diagnostics: Diagnostics, most: int) -> tuple[list[Slice], str]:
+def slices(
+    diagnostics: Diagnostics, most: int, grid: pd.DataFrame | None = None
+) -> tuple[list[Slice], str]:
     """The best-observed slices, each state in turn, and what a caption must say of the choice."""
-    grid = diagnostics.outcome.ensemble.grid.reset_index(drop=True)
+    grid = (diagnostics.outcome.ensemble.grid if grid is None else grid).reset_index(drop=True)
     located = grids.locate(grid, diagnostics.outcome.problem.observations)
     seen = np.bincount(located.nearest, minlength=len(grid))
     scattered = diagnostics.outcome.ensemble.is_scattered
@@ -105,11 +121,13 @@ def _slice(
     if axis is None:
         cells = grid[keys].iloc[rows[kept]].to_numpy(object)
         names = [", ".join(map(_word, row)) for row in cells]
-        observed = points[["value", "sd"]].assign(x=np.searchsorted(rows, located.nearest[inside]))
+        observed = points.reindex(columns=_OBSERVED).assign(
+            x=np.searchsorted(rows, located.nearest[inside])
+        )
         return Slice(state, "".join(title), rows[kept], kept, ", ".join(keys), names, observed)
     title += [f"{key} = {_word(grid[key].iloc[rows[0]])}" for key in keys]
     x = grid[axis].to_numpy()[rows[kept]]
-    observed = points[["value", "sd"]].assign(x=points[axis])
+    observed = points.reindex(columns=_OBSERVED).assign(x=points[axis])
     is_projected = bool((grid.iloc[rows].drop(columns=axis).nunique() > 1).any())
     return Slice(state, ", ".join(title), rows[kept], x, axis, None, observed, is_projected)
 

@@ -62,13 +62,14 @@ def assess(
         evidence = log_evidence(problem, surrogate, draws)
         return Accuracy(runs, {}, sampling, _RATE_OF_NOISE, {}, 0, *evidence)
     points = rng.permutation(draws.table()[posterior.space.names].to_numpy())
-    z = posterior.space.to_normal(points[: max(_DRAWS, 30 * posterior.dimension)]).clip(-8, 8)
+    z = posterior.space.to_normal(points[: max(_DRAWS, 30 * posterior.dimension)], rng).clip(-8, 8)
     emulator = gaussian_emulator(surrogate)
     survey = (
         Survey.of(problem, emulator, posterior, rng) if emulator and ensemble.wave.any() else None
     )
     assessor = Assessor(problem, ensemble, surrogate, z, cores, survey)
-    unvisited = sum(mode.share for mode in unvisited_modes(z, assessor.settings, rng))
+    modes = [] if problem.experiments else unvisited_modes(z, assessor.settings, rng)
+    unvisited = sum(mode.share for mode in modes)
     is_averaging = assessor.jackknife.is_noisy and not assessor.is_far
     return Accuracy(
         runs,

@@ -1,10 +1,13 @@
 """The settings from which a Gaussian emulator would learn most."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from stochcal.core.arrays import Floats
 from stochcal.inference.assessor import Assessor
+from stochcal.inference.posterior import Posterior
 from stochcal.inference.survey import Survey
 from stochcal.parameters.space import design_scale
 from stochcal.sampling.modes import basins
@@ -42,18 +45,32 @@ def informative(
     )
     promising = rounded(exploring * (1 - hope / 2) * survey.elsewhere)
     wide = survey.hopeful if hope > 0.1 else survey.plug_in
-    for z, size in (
+    sources = (
         (np.vstack([assessor.around, survey.plug_in.points]), rest - exploring),
         (np.vstack([*wide.hotter[-_EXPLORING_STAGES:], wide.points]), exploring - promising),
         (_promising(assessor, survey, emulator, promising), promising),
-    ):
-        if not size:
-            continue
-        distinct = rng.permutation(np.unique(assessor.posterior.theta(z), axis=0))
-        candidates = distinct[: max(_CANDIDATES, 3 * count)]
-        new, old = (design_scale(theta, emulator.logged) for theta in (candidates, chosen))
-        best = _most_informative(new, old, emulator.variance(new), size)
-        chosen = np.vstack([chosen, candidates[best]])
+    )
+    most = max(_CANDIDATES, 3 * count)
+    return np.vstack([steps, among(assessor.posterior, emulator, sources, chosen, rng, most)])
+
+
+def among(
+    posterior: Posterior,
+    emulator: Emulator,
+    sources: Iterable[tuple[Floats, int]],
+    earlier: Floats,
+    rng: np.random.Generator,
+    most: int = 2 * _CANDIDATES,
+) -> Floats:
+    """From each set of draws in turn, so many of the settings that they call for."""
+    chosen = earlier
+    for z, size in sources:
+        if size:
+            settings = posterior.problem.settings_at(posterior.theta(z))
+            candidates = rng.permutation(np.unique(settings, axis=0))[:most]
+            new, old = (design_scale(theta, emulator.logged) for theta in (candidates, chosen))
+            best = _most_informative(new, old, emulator.variance(new), size)
+            chosen = np.vstack([chosen, candidates[best]])
     return chosen[len(earlier) :]
 
 
@@ -95,6 +112,8 @@ def _most_informative(candidates: Floats, tried: Floats, variance: Floats, count
 
     `variance` is the emulator's own; a Matérn-5/2 process gives the correlation between candidates.
     """
+    if len(candidates) == 1:
+        return [0]
     unit = Scaling.of(candidates)
     variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(unit(candidates).T)))
     whitener = directions / np.sqrt(np.maximum(variances, 1e-9) * len(variances))

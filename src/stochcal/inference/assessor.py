@@ -15,11 +15,11 @@ from scipy.spatial.distance import cdist
 from stochcal.core.arrays import Floats
 from stochcal.core.limits import WRONG_DISTANCE
 from stochcal.data.ensemble import Ensemble
+from stochcal.inference.hierarchy import groups_of
 from stochcal.inference.posterior import Posterior
 from stochcal.inference.reweighting import reweighted
 from stochcal.inference.survey import Survey
 from stochcal.parameters.distance import LEVELS
-from stochcal.parameters.space import design_scale
 from stochcal.problem import Problem
 from stochcal.sampling.bridge import log_normaliser
 from stochcal.sampling.mixture import fit_mixture
@@ -27,6 +27,7 @@ from stochcal.sampling.population import Population, flatten
 from stochcal.surrogates.density.examples import Runs
 from stochcal.surrogates.density.normality import marginal_loss
 from stochcal.surrogates.emulator.default import Emulator
+from stochcal.surrogates.experiments import across, of_one_run
 from stochcal.surrogates.jackknife import Jackknife
 from stochcal.surrogates.protocol import Surrogate
 
@@ -57,13 +58,15 @@ class Assessor:
         survey: Survey | None = None,
     ) -> None:
         self.problem, self.z, self.survey, self.rng = problem, z, survey, problem.random("accuracy")
-        self.jackknife = Jackknife(problem, ensemble, surrogate, cores)
+        self.jackknife = Jackknife(problem.per_run, ensemble, of_one_run(surrogate), cores)
         self.posterior = Posterior(problem, surrogate, cores)
         self.settings = self.posterior.to_normal(ensemble.settings).clip(-9, 9)
 
     def _under(self, surrogate: Surrogate) -> Posterior:
         posterior = self.posterior
-        own = surrogate.likelihood(self.problem.study, posterior.model, posterior.cores)
+        own = across(self.problem, surrogate).likelihood(
+            self.problem.study, posterior.model, posterior.cores
+        )
         return posterior.under(own.without_emulator_variance())
 
     @cached_property
@@ -87,6 +90,8 @@ class Assessor:
     @cached_property
     def _sample(self) -> tuple[Floats, Floats, Floats]:
         """The draws and as many proposals; the log density of them all; the posterior's weights."""
+        if groups_of(self.posterior):  # No mixture would fit so many coordinates.
+            return self.z, self.posterior(self.z), np.zeros(len(self.z))
         mixture = fit_mixture(self.around, 4, self.rng)
         points = np.vstack([self.z, mixture.draw(len(self.z), self.rng)])
         own, proposal = self.posterior(points), mixture.log_density(points)
@@ -100,7 +105,7 @@ class Assessor:
         return posterior(points) - density
 
     def _theta(self, z: Floats) -> Floats:
-        return design_scale(self.posterior.theta(z), self.problem.space.logged)
+        return self.problem.space.comparable(z, self.z)
 
     @cached_property
     def _certain(self) -> Floats:
@@ -108,7 +113,7 @@ class Assessor:
 
     @cached_property
     def _refitted(self) -> list[Floats]:
-        draws = self.z[:300, : self.settings.shape[1]]
+        draws = self.posterior.of_runs(self.z[:300])
         width = draws.std(axis=0) + 1e-12
         parts = self.jackknife.parts(cdist(self.settings / width, draws / width).min(axis=1))
         return [self._log_weights(self._under(part)) for part in parts]
@@ -137,7 +142,17 @@ class Assessor:
             np.minimum(gaps * np.minimum(ratios, 1), _FARTHEST).mean() for gaps, ratios in pairs
         ]
         # With too few runs to leave any out, nothing vouches for the emulator.
-        return self.jackknife.scale * float(np.mean(each)) if each else WRONG_DISTANCE
+        found = self.jackknife.scale * float(np.mean(each)) if each else WRONG_DISTANCE
+        return found * self._untried
+
+    @property
+    def _untried(self) -> float:
+        """The share of the draws that need the emulator. Discrete ones may all have been run."""
+        space = self.problem.spaces.run
+        if self.jackknife.is_noisy or not space.is_whole.all():
+            return 1
+        wanted = self.problem.settings_at(self.posterior.theta(self.z))
+        return float(np.mean(cdist(wanted, self.jackknife.whole.settings).min(axis=1) > 0))
 
     @cached_property
     def _chance(self) -> float:
@@ -179,9 +194,18 @@ class Assessor:
             or problem.study.observed == "mean"
         ):
             return 0
-        ensemble = problem.prepare(self.jackknife.ensemble)
-        runs = Runs(problem.study, problem.space, posterior.space, posterior.model, ensemble)
-        loss = marginal_loss(runs, emulator, self.z, self.rng)
+        ensemble, run_space = problem.prepare(self.jackknife.ensemble), posterior.run_space
+        model = (
+            max(problem.observation_models(ensemble.grid), key=lambda own: len(own.values))
+            if problem.experiments
+            else posterior.model
+        )
+        runs = Runs(problem.study, run_space, run_space.followed_by(model.priors), model, ensemble)
+        settings, phi = posterior.of_runs(self.z), self.z[:, len(problem.space.names) :]
+        focus = np.hstack([settings, np.tile(phi, (len(settings) // len(phi), 1))])
+        loss = marginal_loss(
+            runs, emulator, self.rng.permutation(focus) if problem.experiments else focus, self.rng
+        )
         return min(_PER_NAT * math.sqrt(max(loss - _HARMLESS_LOSS, 0)), 2 * WRONG_DISTANCE)
 
     def exceeds(self, distance: float) -> bool:

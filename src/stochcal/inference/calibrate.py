@@ -1,16 +1,16 @@
 """Sample the posterior."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from stochcal.core.arrays import Floats
-from stochcal.inference.draws import Draws, require_convergence
+from stochcal.inference.draws import Draws, require_convergence, scales_of
+from stochcal.inference.hierarchy import groups_of
 from stochcal.inference.joint import sample_jointly
 from stochcal.inference.posterior import Posterior
 from stochcal.problem import Problem
 from stochcal.sampling.chains import sample
+from stochcal.sampling.grouped import sample_groups
 from stochcal.surrogates.protocol import Surrogate
 
 
@@ -18,35 +18,45 @@ def calibrate(problem: Problem, surrogate: Surrogate, cores: int = 1) -> Draws:
     """Draws that have converged, or the last ones at the sampler's limit."""
     study = problem.study
     posterior = Posterior(problem, surrogate, cores)
-    names = posterior.space.names
+    names, scales = posterior.space.names, scales_of(posterior.space)
 
     def readout(z: Floats) -> Floats:
-        return with_derived(problem, Draws(names, posterior.space.from_normal(z))).values
+        draws = Draws(names, posterior.space.from_normal(z)[None], scales=scales)
+        return with_derived(problem, draws).straightened[0]
 
-    found = sample(
-        posterior,
-        posterior.dimension,
-        problem.random("calibrate"),
-        ess=study.sampler.ess,
-        most_draws=study.sampler.max_draws,
-        mode_starts=posterior.to_normal(surrogate.settings),
-        # No run was aimed at such a posterior. A closed form's author knows its modes.
-        scans=study.traits.calls_simulator and not getattr(surrogate, "closed_form", None),
-        readout=readout,
-    )
+    rng, limits = problem.random("calibrate"), study.sampler
+    if groups := groups_of(posterior):
+        found = sample_groups(
+            groups, rng, ess=limits.ess, most_draws=limits.max_draws, readout=readout
+        )
+    else:
+        found = sample(
+            posterior,
+            posterior.dimension,
+            rng,
+            ess=limits.ess,
+            most_draws=limits.max_draws,
+            mode_starts=None if problem.experiments else posterior.to_normal(surrogate.settings),
+            # No run was aimed at such a posterior. A closed form's author knows its modes.
+            scans=study.traits.calls_simulator and not getattr(surrogate, "closed_form", None),
+            readout=readout,
+        )
     evidence = found.log_evidence, found.log_evidence_sd
-    draws = Draws(names, found.draws[..., : len(names)], found.missed, *evidence)
+    values = found.draws[..., : len(names)]
+    draws = Draws(names, values, found.missed, *evidence, scales).wrapped()
     if study.hyperparameters == "joint":
         draws = sample_jointly(problem, surrogate, draws)
-    return with_derived(problem, draws)
+    draws = with_derived(problem, draws)
+    return draws.in_order(problem.space.reported)
 
 
 def with_derived(problem: Problem, draws: Draws) -> Draws:
-    """The draws, followed by the quantities that the simulator's hooks derive from them."""
+    """The draws, then the last part of each whole, and what the simulator's hooks derive."""
     columns = dict(zip(draws.names, np.moveaxis(draws.values, -1, 0), strict=True))
-    derived = problem.hooks.derived(columns)
-    values = np.stack([*columns.values(), *derived.values()], -1)
-    return replace(draws, names=[*draws.names, *derived], values=values)
+    space = problem.space
+    return draws.followed_by(
+        space.arguments.remainders(columns) | dict(problem.hooks.derived(space.named(columns)))
+    )
 
 
 def converged_draws(problem: Problem, surrogate: Surrogate) -> pd.DataFrame:

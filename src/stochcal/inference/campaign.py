@@ -19,6 +19,7 @@ from stochcal.inference.ledger import Ledger
 from stochcal.inference.start import Start
 from stochcal.parameters.coverage import check_coverage
 from stochcal.problem import Problem
+from stochcal.problem.settings import check_choices
 from stochcal.problem.suitability import check_ensemble, check_output
 from stochcal.simulators.simulation import Run, Simulation, gather
 
@@ -33,11 +34,18 @@ class Campaign:
         cores: int = 1,
         on_a_cluster: bool = False,
     ) -> None:
-        self.problem, self.study, self.store = problem, problem.study, store
+        self.whole, self.problem = problem, problem.per_run
+        self.study, self.store = problem.study, store
         self.budget = problem.budget
-        simulator, check = self.study.simulator, _OutputCheck(problem)
+        simulator, check = self.study.simulator, _OutputCheck(self.problem)
         self.simulation = Simulation(
-            simulator, self.study.seed, store, cores, check, on_a_cluster=on_a_cluster
+            simulator,
+            self.study.seed,
+            store,
+            cores,
+            check,
+            on_a_cluster=on_a_cluster,
+            arguments=self.problem.space.arguments,
         )
         self._waves: list[Wave] = []
 
@@ -135,7 +143,7 @@ class Campaign:
         by_runs = runs is not None and self.budget.counts_runs and self.replicates > 1
         with one_thread():
             cores = self.simulation.cores
-            return design(self.problem, size, tried, runs, cores, by_runs, tolerance)
+            return design(self.whole, size, tried, runs, cores, by_runs, tolerance)
 
     def first_runs(self, outputs: int = 1) -> list[Run]:
         """Run one setting after another until so many have given an output."""
@@ -171,7 +179,10 @@ class Campaign:
             check_ensemble(self.problem, given)
             return given
         try:
-            return self._gather(len(self.waves()))
+            ensemble = self._gather(len(self.waves()))
+            if not ensemble.failures:  # A choice at which the model fails is ruled out.
+                check_choices(ensemble.settings, self.problem.space.arguments, "raise the budget")
+            return ensemble
         finally:
             self.simulation.release()
 

@@ -9,8 +9,9 @@ import pandas as pd
 from stochcal.core.arrays import Floats
 from stochcal.core.limits import FEWEST_SETTINGS, STOCHASTIC_REPLICATES
 from stochcal.data.ensemble import Ensemble, Wave
-from stochcal.inference.acquisition import informative
+from stochcal.inference.acquisition import among, informative
 from stochcal.inference.assessor import Assessor, sampling_distance
+from stochcal.inference.hierarchy import groups_of
 from stochcal.inference.posterior import Posterior
 from stochcal.inference.space_filling import fill_space
 from stochcal.inference.survey import PARTICLES, Survey
@@ -18,10 +19,13 @@ from stochcal.inference.visits import unvisited_modes
 from stochcal.parameters.coverage import covers
 from stochcal.parameters.space import Space
 from stochcal.problem import Problem
+from stochcal.sampling.grouped import rough_draws
+from stochcal.sampling.modes import explore
 from stochcal.sampling.population import flattening_power, from_prior, temper
 from stochcal.surrogates.density.fit import best_surrogate, rough_surrogate
 from stochcal.surrogates.density.pool import Pool
 from stochcal.surrogates.emulator.default import Emulator
+from stochcal.surrogates.experiments import across
 
 _IN_A_POOL, _AFFORDABLE_SETTINGS = 1.25, 1000
 # A wave of a random simulator adds this share of the runs so far. A pool is dear to fit.
@@ -30,6 +34,7 @@ _GROWTH, _GROWTH_OF_A_POOL = 0.3, 0.6
 _POOL_VARIANCE = 10
 # Chains seldom pass the test of R-hat with a smaller effective sample size.
 _USUAL_ESS = 2000
+_ONE_WIDE_IN = 4
 
 
 def design(
@@ -46,24 +51,25 @@ def design(
     `size` counts settings, or runs if `by_runs`; None leaves it open. There are no settings if the
     runs have visited every mode, and give a posterior within the `tolerance`.
     """
-    space, budget = problem.space, problem.budget
+    space, budget = problem.spaces.run, problem.budget
     earlier = (
         np.empty((0, len(space.names))) if tried is None else tried[space.names].to_numpy(float)
     )
     rng, usual = problem.random("design", len(earlier)), budget.growth(len(earlier))
-    if runs is None or _is_too_sparse(problem, earlier, runs):
+    if runs is None or _is_too_sparse(problem.per_run, earlier, runs):
         each = 1 + by_runs
         size = size or each * max(budget.space_filling - len(earlier), usual)
         return _wave(space, fill_space(space, -(-size // each), earlier, rng), size, by_runs)
-    surrogate, made = rough_surrogate(problem, runs, cores), len(runs.values)
+    surrogate, made = rough_surrogate(problem.per_run, runs, cores), len(runs.values)
     growth = _GROWTH_OF_A_POOL if isinstance(surrogate, Pool) else _GROWTH
     size = size or (max(math.ceil(growth * made), 4 * usual) if by_runs else usual)
     count = math.ceil(size / (_runs_per_setting(surrogate, size, made) if by_runs else 1))
     aim = _Aim(problem, runs, earlier, count, tolerance, cores, rng)
-    chosen, z, distance = (
-        aim.pool(surrogate) if isinstance(surrogate, Pool) else aim.emulator(surrogate)
-    )
-    rough = space.table(space.from_normal(z[:, : len(space.names)]))
+    if isinstance(surrogate, Pool):
+        chosen, z, distance = aim.pool(surrogate)
+    else:
+        chosen, z, distance = (aim.experiments if problem.experiments else aim.emulator)(surrogate)
+    rough = problem.space.table(problem.space.from_normal(z[:, : len(problem.space.names)]))
     return replace(_wave(space, chosen, size, by_runs), posterior=rough, distance=distance)
 
 
@@ -117,6 +123,25 @@ class _Aim:
         earlier = np.vstack([self.earlier, visits])
         rest = informative(assessor, survey, emulator, self.count - len(visits), earlier, rng)
         return np.vstack([visits, rest]), z, distance
+
+    def experiments(self, emulator: Emulator) -> tuple[Floats, Floats, float | None]:
+        """Its variance has full credit, so the draws also go where a better fit could be."""
+        problem, surrogate = self.problem, across(self.problem, emulator)
+        posterior = Posterior(problem, surrogate, self.cores)
+        if groups := groups_of(posterior):
+            z, hotter = rough_draws(groups, PARTICLES, self.rng)
+        else:
+            found = explore(posterior, posterior.dimension, 2 * PARTICLES, self.rng)
+            z, hotter = found.points, np.vstack([*found.hotter[-2:], found.points])
+        assessor = Assessor(problem, self.runs, surrogate, z, self.cores)
+        may_stop = self.tolerance and not assessor.exceeds(self.tolerance)
+        distance = _distance(assessor) if may_stop else None
+        if distance is not None and distance < self.tolerance:
+            return self.earlier[:0], z, distance
+        wide = self.count // _ONE_WIDE_IN
+        sources = (z, self.count - wide), (hotter, wide)
+        chosen = among(posterior, emulator, sources, self.earlier, self.rng)
+        return chosen, z, distance
 
     def pool(self, pool: Pool) -> tuple[Floats, Floats, float | None]:
         chosen, z = self._tempered(pool)

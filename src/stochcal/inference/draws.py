@@ -1,20 +1,36 @@
 """Posterior draws, their summary and their file."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from stochcal.core.arrays import Floats
 from stochcal.core.atomic import atomic
+from stochcal.core.draws_file import read_draws
 from stochcal.core.errors import StudyError
 from stochcal.core.limits import MOST_MISSED, R_HAT_LIMIT
-from stochcal.core.storage import FORMAT_VERSION, check_version
+from stochcal.core.storage import FORMAT_VERSION
+from stochcal.parameters.space import Space, unwrapped
 
 _ATTRIBUTES = ("missed", "log_normaliser", "log_normaliser_sd")
+
+
+class Scale(NamedTuple):
+    support: tuple[float, float]
+    logged: bool
+    periodic: bool
+
+
+def scales_of(space: Space) -> dict[str, Scale]:
+    return {
+        n: Scale(own.support, own.logged, own.is_periodic) for n, own in space.marginals.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -27,6 +43,33 @@ class Draws:
     log_normaliser: float = math.nan
     """Of the density that was sampled."""
     log_normaliser_sd: float = math.nan
+    scales: dict[str, Scale] = field(default_factory=dict)
+
+    @property
+    def straightened(self) -> Floats:
+        """`values`, with each periodic parameter within half a period of its circular mean."""
+        return self._periodic(lambda own, support: unwrapped(own, support, own))
+
+    def wrapped(self) -> Draws:
+        values = self._periodic(lambda own, ends: ends[0] + (own - ends[0]) % (ends[1] - ends[0]))
+        return replace(self, values=values)
+
+    def _periodic(self, change: Callable[[Floats, tuple[float, float]], Floats]) -> Floats:
+        periodic = {name: own for name, own in self.scales.items() if own.periodic}
+        values = self.values.copy() if periodic else self.values
+        for name, own in periodic.items():
+            at = self.names.index(name)
+            values[..., at] = change(values[..., at], own.support)
+        return values
+
+    def followed_by(self, columns: Mapping[str, Floats]) -> Draws:
+        """Each is chains × draws."""
+        values = np.stack([*np.moveaxis(self.values, -1, 0), *columns.values()], -1)
+        return replace(self, names=[*self.names, *columns], values=values)
+
+    def in_order(self, first: list[str]) -> Draws:
+        names = list(dict.fromkeys([*first, *self.names]))
+        return replace(self, names=names, values=self.values[..., [*map(self.names.index, names)]])
 
     def table(self) -> pd.DataFrame:
         """A row per draw, chain after chain."""
@@ -37,7 +80,8 @@ class Draws:
         """A row per parameter; `lower` and `upper` bound the central 95%."""
         from stochcal.sampling.diagnostics import diagnose
 
-        flat, diagnostics = self.table().to_numpy(), diagnose(self.values)
+        values = self.straightened
+        flat, diagnostics = values.reshape(-1, len(self.names)), diagnose(values)
         lower, median, upper = np.quantile(flat, [0.025, 0.5, 0.975], axis=0)
         moments = {"mean": flat.mean(axis=0), "sd": flat.std(axis=0, ddof=1)}
         interval = {"lower": lower, "median": median, "upper": upper}
@@ -64,17 +108,21 @@ class Draws:
                     chunks=self.values.shape[:2],
                 )
                 variable.attrs["long_name"] = name
+                if scale := self.scales.get(name):
+                    variable.attrs.update(
+                        {k: np.array(v, float) for k, v in scale._asdict().items()}
+                    )
 
     @classmethod
     def load(cls, path: Path) -> Draws:
-        import h5netcdf
-
-        with h5netcdf.File(path, "r") as file:
-            check_version(np.asarray(file.attrs["format_version"]).item(), path)
-            variables = [v for v in file["posterior"].variables.values() if v.ndim == 2]
-            names = [str(variable.attrs["long_name"]) for variable in variables]
-            known = {k: float(v) for k, v in file["posterior"].attrs.items() if k in _ATTRIBUTES}
-            return cls(names, np.stack([variable[...] for variable in variables], -1), **known)
+        values, attributes, of_group = read_draws(path)
+        scales = {
+            name: Scale(tuple(own["support"].tolist()), bool(own["logged"]), bool(own["periodic"]))
+            for name, own in attributes.items()
+            if "support" in own
+        }
+        known = {name: float(value) for name, value in of_group.items() if name in _ATTRIBUTES}
+        return cls(list(values), np.stack([*values.values()], -1), scales=scales, **known)
 
 
 def require_convergence(draws: Draws, ess: int) -> None:

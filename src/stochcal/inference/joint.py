@@ -101,7 +101,7 @@ def sample_jointly(problem: Problem, surrogate: Surrogate, fitted: Draws) -> Dra
     rng, processes = problem.random("joint"), processes_of(surrogate)
     moves = [Move.adapted(process, rng) for process in processes]
     posterior = Posterior(problem, with_processes(surrogate, processes))
-    start = posterior.space.to_normal(fitted.table().to_numpy())
+    start = posterior.space.to_normal(fitted.table().to_numpy(), rng)
     states, sweeps = [move.start for move in moves], count()
     chains = [
         _Chain(problem.study, surrogate, states, posterior, z[None])

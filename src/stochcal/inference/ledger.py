@@ -17,7 +17,8 @@ class Ledger:
 
     def __init__(self, problem: Problem, store: Path | None) -> None:
         study, self.names = problem.study, problem.space.names
-        key = digest([study.seed, sorted(self.names), study.design.waves == 1])
+        kinds = problem.space.arguments.kinds  # Another fixed value, say, is another model.
+        key = digest([study.seed, sorted(self.names), study.design.waves == 1, *kinds])
         self.path = store and store / f"{key}{DESIGN}"
         kept: list[Wave] = storage.load(self.path) if self.path and self.path.exists() else []
         self.entries = [self._in_order(entry) for entry in kept if len(entry.settings)]
@@ -25,8 +26,7 @@ class Ledger:
         """The last decision to make no more runs. With it, an edit of the data buys none."""
 
     def _in_order(self, wave: Wave) -> Wave:
-        posterior = None if wave.posterior is None else wave.posterior[self.names]
-        return replace(wave, settings=wave.settings[self.names], posterior=posterior)
+        return replace(wave, settings=wave.settings[self.names])
 
     def __len__(self) -> int:
         return sum(len(entry.settings) for entry in self.entries)

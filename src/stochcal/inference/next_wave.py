@@ -28,6 +28,8 @@ def next_wave(problem: Problem, ensemble: Ensemble) -> pd.DataFrame:
     failed = pd.DataFrame([failure.parameters for failure in ensemble.failures])
     tried = pd.concat([ensemble.settings, failed])
     settings = design(problem, count, tried, ensemble, by_runs=by_runs).by_run()
+    arguments = problem.spaces.run.arguments
+    settings = arguments.table(settings).drop(columns=list(arguments.fixed))
     source = simulator.ensemble.design
     table = read_table(source)
     old_wave = find_column("wave", table.columns)

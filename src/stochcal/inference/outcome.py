@@ -1,5 +1,6 @@
 """Everything that a study's stages have made, from which figures and the report are drawn."""
 
+import re
 from dataclasses import dataclass
 
 import pandas as pd
@@ -25,3 +26,9 @@ class Outcome:
     draws: Draws
     accuracy: Accuracy
     predictions: pd.DataFrame
+
+    @property
+    def reported(self) -> list[str]:
+        """θ and what is derived from it, without φ or the emulator's hyperparameters."""
+        others = self.problem.observation_model(self.surrogate.grid).priors
+        return [n for n in self.draws.names if n not in others and not re.match(r"gp\d+_log_", n)]

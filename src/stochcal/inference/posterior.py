@@ -8,7 +8,6 @@ import pandas as pd
 from stochcal.core.arrays import Floats
 from stochcal.likelihood.nuisance import Values
 from stochcal.likelihood.protocol import Likelihood
-from stochcal.parameters.space import Space
 from stochcal.problem import Problem
 from stochcal.sampling.population import log_prior
 from stochcal.surrogates.protocol import Surrogate
@@ -16,9 +15,10 @@ from stochcal.surrogates.protocol import Surrogate
 
 class Posterior:
     def __init__(self, problem: Problem, surrogate: Surrogate, cores: int = 1) -> None:
-        self.parameters, self.cores = problem.space, cores
+        self.parameters, self.run_space, self.cores = problem.space, problem.spaces.run, cores
+        self.problem = problem
         self.model = problem.observation_model(surrogate.grid)
-        self.space = Space(problem.space.priors | self.model.priors)
+        self.space = problem.space.followed_by(self.model.priors)
         self.likelihood = surrogate.likelihood(problem.study, self.model, cores)
         self.dimension = len(self.space.names)
 
@@ -46,5 +46,11 @@ class Posterior:
         return self.log_likelihood(self.space.from_normal(z)) + log_prior(z)
 
     def to_normal(self, settings: pd.DataFrame) -> Floats:
-        """Settings of θ as the leading coordinates of the samplers' space."""
-        return self.parameters.to_normal(settings[self.parameters.names].to_numpy(float))
+        """Runs' settings as normal scores. With no experiments, they lead the samplers' space."""
+        return self.run_space.to_normal(settings[self.run_space.names].to_numpy(float))
+
+    def of_runs(self, z: Floats) -> Floats:
+        """Likewise, the settings that points of the samplers' space call for."""
+        if not self.problem.experiments:
+            return z[:, : len(self.parameters.names)]
+        return self.run_space.to_normal(self.problem.settings_at(self.theta(z))).clip(-9, 9)

@@ -13,6 +13,8 @@ from stochcal.inference.posterior import Posterior
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.protocol import FieldDraws
 from stochcal.problem import Problem
+from stochcal.problem.settings import as_columns
+from stochcal.surrogates.experiments import of_one_run
 from stochcal.surrogates.protocol import Surrogate
 
 QUANTITIES = ("simulator", "discrepancy", "field", "observation")
@@ -48,10 +50,18 @@ def simulator_at(
     The observations play no part. The values are NaN where the model fails, or leaves the
     domain of its transform.
     """
-    grid, names = surrogate.grid, problem.space.names
-    if missing := [name for name in names if name not in parameters]:
+    problem, surrogate = problem.per_run, of_one_run(surrogate)
+    grid, space = surrogate.grid, problem.space
+    needed = set(space.arguments.names) - {
+        *space.arguments.fixed,
+        *(g[-1] for g in space.arguments.shares),
+    }
+    if missing := [name for name in space.arguments.names if name in needed - set(parameters)]:
         raise StudyError(f"the parameters lack a value for {missing[0]!r}")
-    theta = parameters[names].to_numpy(float)
+    names = [name for name in space.arguments.names if name in parameters]
+    theta = as_columns(parameters[names], space.arguments, "the parameters")[space.names].to_numpy(
+        float
+    )
     if not np.isfinite(theta).all() or (theta[:, problem.space.logged] <= 0).any():
         raise StudyError("parameters must be finite, and positive if they are on the log scale")
     located = locate(grid, grid if points is None else points, anywhere=surrogate.is_scattered)
@@ -105,7 +115,10 @@ def _quantities(
         found[2, rows] = transform.back(field[rows])
         level = np.where(np.isnan(value[rows]), found[2, rows], value[rows])
         own = transform.predicted_sd(level, sd[rows])
-        error = np.where(np.isnan(sd[rows]), drawn.error_sd[rows], own) * drawn.standard_error[rows]
-        found[3, rows] = transform.back(read[rows] + error)
+        own = np.hypot(
+            np.where(np.isnan(sd[rows]), drawn.error_sd[rows], own), drawn.relative_sd[rows]
+        )
+        found[3, rows] = transform.back(read[rows] + own * drawn.standard_error[rows])
     found[2:] = np.where(np.isnan(drawn.outside), found[2:], drawn.outside)
+    found[3] = np.where(np.isnan(drawn.counted), found[3], drawn.counted)
     return found

@@ -8,7 +8,6 @@ import pandas as pd
 from stochcal.core.errors import StudyError
 from stochcal.data.alignment import Alignment
 from stochcal.data.ensemble import Ensemble
-from stochcal.data.tables import read_ensemble
 from stochcal.parameters.coverage import check_logs
 from stochcal.problem import Problem
 from stochcal.simulators.run import Run, show
@@ -26,12 +25,9 @@ class Start:
 
     @classmethod
     def of(cls, problem: Problem) -> Start | None:
-        study, names = problem.study, problem.space.names
-        if not (tables := study.design.start):
+        if not (tables := problem.study.design.start):
             return None
-        given = read_ensemble(
-            tables.design, tables.outputs, problem.observations, study.coordinates, names
-        )
+        given = problem.read_runs(tables, problem.space.arguments)
         check_logs(problem.space, given.settings)
         return cls(problem, given)
 

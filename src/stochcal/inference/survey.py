@@ -15,7 +15,7 @@ from stochcal.parameters.space import design_scale
 from stochcal.problem import Problem
 from stochcal.sampling.mixture import fit_mixture
 from stochcal.sampling.modes import explore
-from stochcal.sampling.population import Population, start_from, temper
+from stochcal.sampling.population import Population, resample, start_from, temper
 from stochcal.surrogates.emulator.default import Emulator
 
 PARTICLES = 240
@@ -66,6 +66,4 @@ class Survey:
             )
             if start := start_from(posterior, lambda: origin.draw(size, rng), origin.log_density):
                 return temper(posterior, start, 1, rng).points
-        cumulative = np.cumsum(self.kept + 1e-300)
-        chosen = np.searchsorted(cumulative, (np.arange(size) + 0.5) / size * cumulative[-1])
-        return self.hopeful.points[chosen]
+        return self.hopeful.points[resample(self.kept + 1e-300, 0.5)]

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stochcal.core.arrays import Floats, Integers
+from stochcal.likelihood.families import Continuous
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Moments
 from stochcal.likelihood.nuisance import Values
 from stochcal.likelihood.observation import ObservationModel
 from stochcal.likelihood.protocol import FieldDraws
 from stochcal.likelihood.terms import Term
+from stochcal.likelihood.total import Linear
 from stochcal.likelihood.units import Units
 
 
@@ -22,52 +24,61 @@ class Conditional:
     """Where the observations are among the layout's points."""
     rng: np.random.Generator
 
-    def draw(self, seen: Moments, moments: Moments, values: Values, units: Units) -> FieldDraws:
-        """`seen` are χ's moments at the observations, and `moments` at all the points."""
-        model, observed, (count, batch) = self.model, self.observed, moments.mean.shape
-        kappa, offset, error_sd = (
-            np.ones((count, batch)),
-            np.zeros((count, 1)),
-            np.zeros((count, batch)),
-        )
-        delta_terms = {}
-        for name, state in model.states.items():
-            geometry = self.layout.states[name]
-            kappa[geometry.rows] = state.nuisances.kappa.of(values)
-            offset[geometry.rows] = state.nuisances.discrepancy.mean
-            error_sd[geometry.rows] = self._error_sd(name, state.error_sd(values))
-            delta_terms[name] = state.delta_terms(
-                values, batch, replace(state.field, geometry=geometry)
+    def draw(self, seen: Linear, moments: Moments, values: Values, units: Units) -> FieldDraws:
+        """`moments` are χ's at all the points."""
+        observed, (count, batch) = self.observed, moments.mean.shape
+        delta_terms = {
+            name: state.delta_terms(
+                values, batch, replace(state.field, geometry=self.layout.states[name])
             )
-
-        normal = self.rng.standard_normal
+            for name, state in self.model.states.items()
+        }
         moments = moments.tossed(self.rng)
         emulator_part, noise_part = moments.split()
         emulator_error, noise = self.departure(emulator_part), self.departure(noise_part)
         delta = self._sum(delta_terms, batch)
-        errors = error_sd[observed] * normal((len(observed), batch))
-        gap = (
-            model.residual((moments.mean + emulator_error + noise)[observed], values)
-            - delta[observed]
-            - errors
-        )
-
+        errors = seen.error_sd * self.rng.standard_normal((len(observed), batch))
+        gap = seen.residual - seen.slope * (emulator_error + noise)[observed] - delta[observed]
         solved = np.zeros((count, batch))
-        solved[observed] = model.solve(seen, values, gap)
-        delta += offset + self._sum(delta_terms, batch, solved)
-        solved *= kappa
+        solved[observed] = seen.solve(gap - errors)
+
+        delta += self._sum(delta_terms, batch, solved)
+        solved[observed] *= seen.slope
         emulator_error += self.departure(emulator_part, solved)
         noise += self.departure(noise_part, solved)
-
         simulator = moments.mean + emulator_error
         realization, outside = units.split_at_domain(simulator + noise)
         if np.isinf(moments.possible_noise):  # Then the data cannot correct the emulator's mean.
             simulator = moments.mean + self.departure(emulator_part)
         mean = units.moments(simulator, moments.noise_variance(self.layout))[0]
-        field = kappa * realization + delta
-        for name, state in model.states.items():
-            error_sd[self.layout.states[name].rows] *= not state.nuisances.is_exact
-        return FieldDraws(mean, delta, field, outside, error_sd, normal(field.shape))
+        return self.measured(mean, realization, delta, outside, values)
+
+    def measured(
+        self, mean: Floats, realization: Floats, delta: Floats, outside: Floats, values: Values
+    ) -> FieldDraws:
+        """With the field and the errors that follow from χ, and from δ less its mean."""
+        shape = realization.shape
+        error_sd, relative_sd = np.zeros((2, *shape))
+        standard, count = self.rng.standard_normal(shape), np.full(shape, np.nan)
+        found = FieldDraws(
+            mean, delta, realization, outside, error_sd, standard, relative_sd, count
+        )
+        for name, state in self.model.states.items():
+            rows, own = self.layout.states[name].rows, state.nuisances
+            delta[rows] += own.discrepancy.mean
+            linked = state.link(realization[rows], own.kappa.of(values))[0] + delta[rows]
+            found.field[rows] = state.unlink(linked)
+            sd, trials = (
+                self._carried(name, x) for x in (state.error_sd(values), state.trials[:, None])
+            )
+            family = state.family(values, linked.shape, sd, trials.round())
+            if not isinstance(family, Continuous):
+                count[rows] = family.draw(linked, self.rng)
+                continue
+            error_sd[rows] = sd * (not own.is_exact)
+            relative_sd[rows] = own.relative.of(values) * np.abs(linked) if own.relative else 0
+            standard[rows] = family.standard(self.rng) if own.df else standard[rows]
+        return found
 
     def departure(self, moments: Moments, solved: Floats | None = None) -> Floats:
         """A draw of χ less its mean, or its covariance times `solved`."""
@@ -90,8 +101,8 @@ class Conditional:
             self.observed[(self.observed >= rows.start) & (self.observed < rows.stop)] - rows.start
         )
 
-    def _error_sd(self, state: str, sd: Floats) -> Floats:
-        """A given sd is carried from the observations to the points between them."""
+    def _carried(self, state: str, sd: Floats) -> Floats:
+        """A given sd or number of trials, from the observations to the points between them."""
         if sd.ndim == 1:
             return sd
         rows = self.layout.states[state].rows

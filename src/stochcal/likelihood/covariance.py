@@ -4,7 +4,7 @@ Columns come as `fixed` (points × columns) and `varying` (columns × points × 
 matrix of both is Xᵀ D⁻¹ X, batch × columns × columns.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Protocol
 
@@ -22,6 +22,9 @@ class Covariance(Protocol):
 
     def solve(self, vector: Floats) -> Floats:
         """D⁻¹ vector, points × batch."""
+
+    def precisions(self) -> Floats:
+        """The diagonal of D⁻¹."""
 
 
 def factorise(terms: Sequence[Term], shape: tuple[int, int]) -> Covariance:
@@ -66,6 +69,15 @@ def coefficients(gram: Floats, sd: Floats) -> Floats:
     return (scale * np.linalg.solve(precision, scale * gram[:, :-1, -1:]))[..., 0].T
 
 
+def downdated(precisions: Floats, solve: Callable[[Floats], Floats], columns: Floats) -> Floats:
+    """From the diagonal of D⁻¹ to that of (D + U Uᵀ)⁻¹. Uᵀ is columns × points × batch."""
+    if not len(columns):
+        return precisions
+    solved = np.array([*map(solve, columns)]).transpose(2, 0, 1)
+    inner = solved @ columns.T + np.eye(len(columns))
+    return precisions - (solved * (np.linalg.inv(inner) @ solved)).sum(axis=1).T
+
+
 class _Diagonal:
     def __init__(self, variance: Floats) -> None:
         self.variance = variance
@@ -97,6 +109,9 @@ class _Diagonal:
     def solve(self, vector: Floats) -> Floats:
         return vector / self.variance
 
+    def precisions(self) -> Floats:
+        return 1 / self.variance
+
 
 @lru_cache(maxsize=512)
 def _joint_steps(*lines: Line) -> tuple[list[Floats], Integers]:
@@ -106,26 +121,36 @@ def _joint_steps(*lines: Line) -> tuple[list[Floats], Integers]:
     return [own[index] for own, index in zip(gaps, distinct, strict=True)], step
 
 
+def state_space_form(
+    processes: list[Process], shape: tuple[int, int]
+) -> tuple[Floats, Integers, Floats, Integers, Floats]:
+    """The processes' sum as one state, in the first five arguments of `recursions.factor`."""
+    sizes = [len(process.stationary) for process in processes]
+    gaps, step = (
+        _joint_steps(*(p.line for p in processes)) if processes else ([], np.zeros(shape[0], int))
+    )
+    transitions = np.zeros((step.max() + 1, sum(sizes), sum(sizes), shape[1]))
+    stationary, start = np.zeros(transitions.shape[1:3]), 0
+    state_loadings: dict[int, Floats] = {}
+    for process, size, own_gaps in zip(processes, sizes, gaps, strict=True):
+        own = slice(start, start + size)
+        transitions[:, own, own] = process.transitions(own_gaps, shape[1])
+        stationary[own, own] = process.stationary
+        state_loadings.update(enumerate(process.state_loadings, start))
+        start += size
+    first, amplitudes = np.array([*state_loadings], int), np.empty((len(state_loadings), *shape))
+    for amplitude, loading in zip(amplitudes, state_loadings.values(), strict=True):
+        amplitude[:] = loading
+    return transitions, step, amplitudes, first, stationary
+
+
 class _StateSpace:
     def __init__(self, processes: list[Process], variance: Floats, shape: tuple[int, int]) -> None:
         # Numba takes half a second to load, which studies without processes need not pay.
         from stochcal.likelihood import recursions
 
         self.recursions = recursions
-        sizes = [len(process.stationary) for process in processes]
-        gaps, step = _joint_steps(*(process.line for process in processes))
-        transitions = np.zeros((len(gaps[0]), sum(sizes), sum(sizes), shape[1]))
-        stationary, start = np.zeros(transitions.shape[1:3]), 0
-        state_loadings: dict[int, Floats] = {}
-        for process, size, own_gaps in zip(processes, sizes, gaps, strict=True):
-            own = slice(start, start + size)
-            transitions[:, own, own] = process.transitions(own_gaps, shape[1])
-            stationary[own, own] = process.stationary
-            state_loadings.update(enumerate(process.state_loadings, start))
-            start += size
-        first, amplitudes = np.array(list(state_loadings)), np.empty((len(state_loadings), *shape))
-        for amplitude, loading in zip(amplitudes, state_loadings.values(), strict=True):
-            amplitude[:] = loading
+        transitions, step, amplitudes, first, stationary = state_space_form(processes, shape)
         white = np.array(np.broadcast_to(variance, shape), order="C")
         gains, self.weights = recursions.factor(
             transitions, step, amplitudes, first, stationary, white
@@ -142,6 +167,9 @@ class _StateSpace:
     def solve(self, vector: Floats) -> Floats:
         white = self._whiten(np.empty((len(vector), 0)), vector[None])[1]
         return self.recursions.back_substitute(self.root, white)
+
+    def precisions(self) -> Floats:
+        return self.recursions.precisions(self.root)
 
 
 class _Full:
@@ -164,6 +192,9 @@ class _Full:
     def solve(self, vector: Floats) -> Floats:
         pairs = zip(self.roots, vector.T, strict=True)
         return np.transpose([lapack.dpotrs(root, column, lower=True)[0] for root, column in pairs])
+
+    def precisions(self) -> Floats:
+        return np.transpose([lapack.dpotri(root, lower=True)[0].diagonal() for root in self.roots])
 
 
 class _WithFeatures:
@@ -189,3 +220,6 @@ class _WithFeatures:
         gram, _ = self._standard_gram(self.functions[:, :0], vector[None])
         weights = self.root @ coefficients(gram, self.unit).T[..., None]
         return self.rest.solve(vector - self.functions @ weights[..., 0].T)
+
+    def precisions(self) -> Floats:
+        return downdated(self.rest.precisions(), self.rest.solve, (self.functions @ self.root).T)

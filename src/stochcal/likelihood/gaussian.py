@@ -14,6 +14,7 @@ from stochcal.likelihood.moments import Components, MixtureComponent, Moments
 from stochcal.likelihood.nuisance import Values
 from stochcal.likelihood.observation import ObservationModel
 from stochcal.likelihood.protocol import FieldDraws, Residuals
+from stochcal.likelihood.total import Linear
 from stochcal.likelihood.units import Units
 
 # Batches are cut so that a state's observations × batch stay in the processor's cache.
@@ -40,7 +41,7 @@ class GaussianLikelihood:
         def add_up(start: int) -> None:
             for component in components(theta[start : start + size]):
                 rows = start + component.rows
-                found = self.model.log_likelihood(component.moments, _of_rows(values, rows))
+                found = self._log_likelihood(component.moments, _of_rows(values, rows))
                 total[rows] = np.logaddexp(total[rows], found + component.log_weight)
 
         starts = range(0, len(theta), size)
@@ -66,6 +67,18 @@ class GaussianLikelihood:
             found[..., component.rows[leads]] = self._residuals(component.moments, own)[..., leads]
         return Residuals(*found)
 
+    def left_out(self, theta: Floats, values: Values) -> Floats:
+        """Of a mixture, whose components' 1 / p(y_i | the rest) add by their probabilities."""
+        total = np.full(len(theta), -np.inf)
+        without = np.full((len(self.model.values), len(theta)), -np.inf)
+        for component in self.components(theta):
+            rows, own = component.rows, _of_rows(values, component.rows)
+            whole = self._log_likelihood(component.moments, own) + component.log_weight
+            total[rows] = np.logaddexp(total[rows], whole)
+            each = whole - self._left_out(component.moments, own)
+            without[:, rows] = np.logaddexp(without[:, rows], each)
+        return total - without
+
     def replicate(
         self, theta: Floats, values: Values, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
@@ -88,7 +101,9 @@ class GaussianLikelihood:
             found = np.empty((len(FieldDraws._fields), len(layout.points), len(theta)))
             leaders = self._running_best(theta, values, rng)
             for (seen, own, leads), at_all_points in zip(leaders, components(theta), strict=True):
-                drawn = conditional.draw(seen.moments, at_all_points.moments, own, units)
+                drawn = conditional.draw(
+                    self._linear(seen.moments, own), at_all_points.moments, own, units
+                )
                 for into, each in zip(found, drawn, strict=True):
                     into[:, seen.rows[leads]] = each[:, leads]
             return FieldDraws(*found)
@@ -105,26 +120,37 @@ class GaussianLikelihood:
         best = np.full(len(theta), -np.inf)
         for component in self.components(theta):
             own = _of_rows(values, component.rows)
-            score = self.model.log_likelihood(component.moments, own) + component.log_weight
+            score = self._log_likelihood(component.moments, own) + component.log_weight
             score += rng.gumbel(size=len(score)) if rng else 0
             leads = score > best[component.rows]
             best[component.rows[leads]] = score[leads]
             yield component, own, leads
 
+    def _log_likelihood(self, moments: Moments, values: Values) -> Floats:
+        return self.model.log_likelihood(moments, values)
+
+    def _linear(self, moments: Moments, values: Values) -> Linear:
+        return self.model.linear(moments, values)
+
+    def _left_out(self, moments: Moments, values: Values) -> Floats:
+        residual, variance = self._linear(moments, values).left_out()
+        return -(residual**2 / variance + np.log(2 * np.pi * variance)) / 2
+
+    def _delta(self, values: Values, solved: Floats) -> Floats:
+        """δ's covariance times `solved`, and its variance."""
+        found = np.zeros((2, *solved.shape))
+        for _, state, rows in self.model.by_state():
+            for term in state.delta_terms(values, solved.shape[1]):
+                found[0, rows] += term.multiply(solved[rows], np.arange(len(state.sd)))
+                found[1, rows] += term.variance
+        return found
+
     def _residuals(self, moments: Moments, values: Values) -> Floats:
-        model = self.model
-        residual = model.residual(moments.mean, values)
-        solved = model.solve(moments, values, residual)
-        kappa, error_variance, delta, delta_variance = np.zeros((4, *residual.shape))
-        for name, state in model.states.items():
-            rows = model.layout.states[name].rows
-            kappa[rows] = state.nuisances.kappa.of(values)
-            error_variance[rows] = state.error_sd(values) ** 2
-            for term in state.delta_terms(values, residual.shape[1]):
-                delta[rows] += term.multiply(solved[rows], np.arange(len(state.sd)))
-                delta_variance[rows] += term.variance
-        noise = kappa**2 * moments.noise_variance(model.layout)
-        emulator = kappa**2 * moments.emulator_variance(model.layout)
+        linear, layout = self._linear(moments, values), self.model.layout
+        residual, error_variance = linear.residual, linear.error_sd**2
+        delta, delta_variance = self._delta(values, solved := linear.solve(residual))
+        noise = linear.slope**2 * moments.noise_variance(layout)
+        emulator = linear.slope**2 * moments.emulator_variance(layout)
         variance = error_variance + noise + emulator + delta_variance
         misfit, error = residual * solved, error_variance * solved
         return np.array([residual, variance, misfit, error, error_variance, noise, delta])

@@ -43,6 +43,14 @@ class Moments:
         count, batch = mean.shape
         return cls(mean, np.empty((count, 0)), np.empty((0, batch)), np.empty((0, count, batch)))
 
+    @property
+    def columns(self) -> Floats:
+        """The loadings times their sd, and then the factors: columns × points × batch."""
+        return np.concatenate([self.loadings.T[..., None] * self.sd[:, None], self.factors])
+
+    def terms_of(self, state: str) -> list[Term]:
+        return [*self.emulator_error.get(state, ()), *self.noise.get(state, ())]
+
     def tossed(self, rng: np.random.Generator) -> Moments:
         """What may be noise is so in half the batch, so that a band holds either way."""
         if not 0 < self.possible_noise < np.inf:
@@ -72,12 +80,12 @@ class Moments:
         )
 
     def emulator_variance(self, layout: Layout) -> Floats:
-        return self.split()[0]._variance(layout)
+        return self.split()[0].variance(layout)
 
     def noise_variance(self, layout: Layout) -> Floats:
-        return self.split()[1]._variance(layout)
+        return self.split()[1].variance(layout)
 
-    def _variance(self, layout: Layout) -> Floats:
+    def variance(self, layout: Layout) -> Floats:
         total = self.loadings**2 @ self.sd**2 + (self.factors**2).sum(axis=0)
         for state, own in (*self.emulator_error.items(), *self.noise.items()):
             total[layout.states[state].rows] += sum(term.variance for term in own)

@@ -8,10 +8,15 @@ import numpy as np
 
 from stochcal.core.arrays import Floats
 from stochcal.core.errors import StudyError
+from stochcal.data.transforms import TRANSFORMS
 from stochcal.likelihood.layout import Geometry
 from stochcal.study.model import Study
-from stochcal.study.observation import Discrepancy, TermSize
+from stochcal.study.observation import Discrepancy, Error, TermSize
 from stochcal.study.priors import LogUniform, Prior
+
+_DF, _DISPERSION = 4.0, LogUniform(low=0.2, high=1000)
+# On the link's scale, δ may be this large however little the counts vary.
+_LEAST_LINK_SCALE = 0.5
 
 Values = Mapping[str, Floats]
 DATA = "(data)"
@@ -36,9 +41,13 @@ class Nuisance:
 @dataclass(frozen=True)
 class StateNuisances:
     discrepancy: Discrepancy
+    spec: Error
     kappa: Nuisance
     error: Nuisance | None
-    """None where the observations give their sd."""
+    """None for counts, and where the observations give their sd."""
+    relative: Nuisance | None
+    df: Nuisance | None
+    dispersion: Nuisance | None
     delta: Nuisance | None
     lengths: tuple[Nuisance, ...]
     periodic: Nuisance | None = None
@@ -47,8 +56,12 @@ class StateNuisances:
 
     @property
     def priors(self) -> dict[str, Prior]:
-        every = (self.kappa, self.error, self.delta, *self.lengths, self.periodic)
-        return {n.name: n.setting for n in every if n and not isinstance(n.setting, float)}
+        return {n.name: n.setting for n in self.every if not isinstance(n.setting, float)}
+
+    @property
+    def every(self) -> list[Nuisance]:
+        of_error = self.error, self.relative, self.df, self.dispersion
+        return [*filter(None, (self.kappa, *of_error, self.delta, *self.lengths, self.periodic))]
 
 
 def data_scale(values: Floats, sd: Floats) -> float:
@@ -58,25 +71,38 @@ def data_scale(values: Floats, sd: Floats) -> float:
 
 
 def state_nuisances(
-    study: Study, state: str, geometry: Geometry, values: Floats, sd: Floats
+    study: Study, state: str, geometry: Geometry, values: Floats, sd: Floats, trials: Floats
 ) -> StateNuisances:
-    discrepancy, known = study.discrepancy_of(state), bool(np.isfinite(sd).all())
-    if known and state in study.error:
+    discrepancy, spec = study.discrepancy_of(state), study.error_of(state)
+    known, transform = bool(np.isfinite(sd).all()), study.transform_of(state)
+    has_size = spec.sd or spec.precision or spec.family == "none"
+    if known and (spec.is_of_counts or (has_size and state in study.error)):
         raise StudyError(f"`error` is set for {state!r}, whose observations already give their sd")
-    typical_sd = float(np.median(sd))
-    scale = data_scale(values, sd)
+    if spec.relative and transform != "none":
+        raise StudyError(f"give {state!r} a `relative` error or a `transform`, not both")
+    typical_sd, scale = float(np.median(sd)) if known else np.inf, data_scale(values, sd)
     kappa = Nuisance(f"kappa_{state}", discrepancy.kappa if discrepancy.multiplicative else 1.0)
-    error = None if known else _size("error", state, study.error_of(state), scale / 1e4, 3 * scale)
-    if is_exact := not known and study.error_of(state).family == "none":
+    error = (
+        None if known or spec.is_of_counts else _size("error", state, spec, scale / 1e4, 3 * scale)
+    )
+    if is_exact := not known and spec.family == "none":
         # A Gaussian knows whole numbers only to within their rounding.
         is_whole = (values == values.round()).all() and np.abs(values).max() > 1
-        is_whole &= study.transform_of(state) == "none"
-        error = Nuisance(f"error_sd_{state}", float(12**-0.5 if is_whole else scale / 1e4))
-    nuisances = partial(StateNuisances, discrepancy, kappa, error, is_exact=is_exact)
+        error = Nuisance(
+            f"error_sd_{state}",
+            float(12**-0.5 if is_whole and transform == "none" else scale / 1e4),
+        )
+    if spec.is_of_counts:
+        seen = TRANSFORMS[transform].back(values) * trials + 0.5
+        odds = seen / (trials + 1 - seen) if spec.family == "binomial" else seen
+        typical_sd, scale = np.median(seen) ** -0.5, max(np.log(odds).std(), _LEAST_LINK_SCALE)
+    nuisances = partial(
+        StateNuisances, discrepancy, spec, kappa, error, *_shapes(spec, state), is_exact=is_exact
+    )
     if not discrepancy.additive:
         return nuisances(None, ())
     # δ may be too small to matter beside the error, or larger than the variation in the data.
-    least = min(scale / 100, typical_sd / 10 if known else np.inf)
+    least = min(scale / 100, typical_sd / 10)
     lengths = tuple(
         Nuisance(
             f"discrepancy_length_{state}" + (f"_{axis}" if len(geometry.axes) > 1 else ""),
@@ -98,6 +124,16 @@ def state_nuisances(
         )
     periodic = _size("periodic", state, TermSize(sd=discrepancy.periodic_sd), least, 2 * scale)
     return nuisances(delta, lengths, periodic)
+
+
+def _shapes(spec: Error, state: str) -> tuple[Nuisance | None, Nuisance | None, Nuisance | None]:
+    """The relative error, the degrees of freedom and the dispersion, where the family has them."""
+    is_dispersed = spec.family == "negative_binomial"
+    return (
+        Nuisance(f"relative_error_{state}", spec.relative) if spec.relative else None,
+        Nuisance(f"df_{state}", spec.df or _DF) if spec.family == "student_t" else None,
+        Nuisance(f"dispersion_{state}", spec.dispersion or _DISPERSION) if is_dispersed else None,
+    )
 
 
 def _size(term: str, state: str, size: TermSize, low: float, high: float) -> Nuisance:

@@ -45,6 +45,10 @@ class FieldDraws(NamedTuple):
     error_sd: Floats
     standard_error: Floats
     """A fresh ε over its sd."""
+    relative_sd: Floats
+    """The part of the error that grows with the field. It adds to `error_sd` in quadrature."""
+    counted: Floats
+    """For counts, a fresh observation in the user's units; else NaN."""
 
 
 class Likelihood(Protocol):
@@ -61,6 +65,9 @@ class Likelihood(Protocol):
 
     def residuals(self, theta: Floats, values: Values) -> Residuals:
         """The residuals and their decomposition, each observations × batch."""
+
+    def left_out(self, theta: Floats, values: Values) -> Floats:
+        """log p(y_i | the other observations, θ, φ): observations × batch."""
 
     def replicate(
         self, theta: Floats, values: Values, rng: np.random.Generator

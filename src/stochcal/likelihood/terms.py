@@ -115,6 +115,10 @@ class Features(Term):
     root: Floats
     """A square root of the coefficients' covariance, batch × features × features."""
 
+    def columns(self, shape: tuple[int, int]) -> Floats:
+        """A square root of the covariance: columns × points × batch."""
+        return self.amplitude * (self.functions @ self.root).T
+
     def _draw(self, shape: tuple[int, int], observed: Integers, rng: np.random.Generator) -> Floats:
         coefficients = self.root @ rng.standard_normal((*self.root.shape[:2], 1))
         return self.functions @ coefficients[..., 0].T
@@ -138,6 +142,12 @@ class Dense(Term):
     """For a slice of the batch: between all points and the given ones, batch × points × given."""
     diagonal: Floats
     """Broadcasts to points × batch."""
+
+    def columns(self, shape: tuple[int, int]) -> Floats:
+        """A square root of the covariance: columns × points × batch."""
+        variances, axes = np.linalg.eigh(np.nan_to_num(self.matrix(shape)))
+        kept = (variances > 1e-10 * variances[:, -1:]).any(axis=0)
+        return (axes[..., kept] * np.sqrt(variances[:, None, kept].clip(0))).T
 
     def _diagonal(self) -> Floats:
         return self.diagonal

@@ -11,7 +11,7 @@ LEVELS = np.arange(1, 200) / 200
 def on_design_scale(table: pd.DataFrame, space: Space) -> pd.DataFrame:
     """The table's parameters in the space's order, as logarithms where their priors ask for it."""
     own = table[[name for name in space.names if name in table]]
-    return own.apply(lambda x: np.log(x) if space.priors[x.name].on_log_scale else x)
+    return own.apply(lambda x: np.log(x) if space.marginals[x.name].logged else x)
 
 
 def distances(draws: pd.DataFrame, exact: pd.DataFrame, space: Space) -> pd.Series:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from stochcal.data.tables.names import listed
+from stochcal.data.tables.names import CENSORED, listed
 from stochcal.data.tables.unused import unused_columns
 from stochcal.inference.campaign import Campaign
 from stochcal.pipeline.folder import locked
@@ -22,9 +22,13 @@ def check(problem: Problem, file: Path, folder: Path, try_one: bool = False) -> 
     """Validate a study, and describe it line by line. A trial run is kept in `folder` for later."""
     check_analyses(problem.study)
     check_inputs(problem)
-    observations, names = problem.observations, problem.space.names
+    observations, names = problem.observations, problem.space.reported
     yield f"parameters: {len(names)} ({', '.join(names)})"
     yield f"observations: {len(observations):,}, in {observations['state'].nunique()} state(s)"
+    if (inputs := problem.inputs) is not None:
+        yield f"experiments: {len(inputs)} with observations; known inputs: {listed(inputs)}"
+    if CENSORED in observations:
+        yield f"censored: {np.count_nonzero(observations[CENSORED]):,} of the observations"
     yield from problem.hooks.describe()
     if not problem.study.runnable:
         ensemble = Campaign(problem).ensemble()
@@ -51,11 +55,11 @@ def check(problem: Problem, file: Path, folder: Path, try_one: bool = False) -> 
         after = f", after {len(failed)} that failed" if failed else ""
         seconds = time.monotonic() - began
         yield f"one run: {len(run.output):,} rows that suit the study, in {seconds:.1f} s{after}"
-        yield _describe_grid(problem, check_output(problem, run.output))
+        yield _describe_grid(problem, check_output(problem.per_run, run.output))
 
 
 def _describe_grid(problem: Problem, grid: pd.DataFrame) -> str:
-    unused = unused_columns(problem.observations, grid)
+    unused = unused_columns(problem.per_run.observations, grid)
     return (
         f"outputs: {len(grid):,}, in {grid['state'].nunique()} state(s); "
         f"coordinates: {listed(grid.columns[1:])}"

@@ -70,7 +70,7 @@ class Plan:
         keys = {
             "simulator": simulator,
             "seed": study.seed,
-            "names": sorted(study.parameters),
+            "names": self._arguments(),
             "one_shot": study.design.waves == 1,
             "rows": self._limits() if budget.counts_runs else sizes[: wave + 1],
             "tolerance": budget.tolerance,
@@ -81,6 +81,26 @@ class Plan:
             "timeout": timeout,
         }
         return keys if stage == "design" else keys | running
+
+    def _arguments(self) -> list[Any]:
+        """The parameters' names, and whatever makes them more than real numbers."""
+
+        def kind(prior: Any) -> Any:
+            if not isinstance(prior, Section):
+                return prior
+            keys = dict(getattr(prior, "family", prior))
+            return [
+                keys.get("choices"),
+                keys.get("of"),
+                keys["prior"] == "integer",
+                "per" in dict(prior),
+            ]
+
+        parameters = sorted(self.study.parameters.items())
+        return [
+            [(name, kind(prior)) for name, prior in parameters],
+            self._content(self.study.experiments),
+        ]
 
     def _keys(self, stage: str) -> dict[str, Any]:
         study = self.study

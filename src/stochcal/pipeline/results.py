@@ -131,6 +131,7 @@ class Results:
     def surrogate(self) -> Any:
         for method in self.problem.study.possible_methods:
             resolve(method.fit)
+        resolve("surrogates.experiments:AcrossExperiments")
         if self.problem.study.traits.calls_simulator:
             self.problem.hooks  # noqa: B018 (they may bring a closed form)
         return self.read("emulator")

@@ -8,14 +8,16 @@ import pandas as pd
 
 from stochcal.core.digest import file_digest
 from stochcal.core.storage import stored
+from stochcal.parameters.earlier import EarlierDraws
 from stochcal.problem import Problem
+from stochcal.problem.experiments import spaces
 from stochcal.study.base import Section
 from stochcal.study.functions import UserFunction
 from stochcal.study.model import Study
 from stochcal.study.tables import Table
 
 
-@stored("snapshot", "name keys observations truth emulator")
+@stored("snapshot", "name keys observations truth emulator inputs earlier")
 class Snapshot:
     name: str
     keys: str
@@ -24,21 +26,24 @@ class Snapshot:
     truth: dict[str, float] | None
     emulator: str
     """The digest of the emulator's file from which the draws came."""
+    inputs: pd.DataFrame | None = None
+    earlier: dict[str, EarlierDraws] | None = None
 
     @classmethod
     def of(cls, problem: Problem, emulator: Path) -> Snapshot:
         # The draws already obey the constraint, and loading results must not run anyone's code.
         keys = dict(problem.study) | {"parameters": problem.space.priors, "constraint": None}
         text, name = json.dumps(_plain(keys)), problem.study.name
-        return cls(name, text, problem.observations, problem.truth, file_digest(emulator))
+        known = problem.observations, problem.truth, file_digest(emulator)
+        return cls(name, text, *known, problem.inputs, problem.earlier)
 
     def problem(self) -> Problem:
-        from stochcal.parameters.space import Space
-
         context = {"name": self.name, "stored": True}
         problem = Problem(Study.model_validate(json.loads(self.keys), context=context))
-        space = Space(problem.study.parameters)
-        vars(problem).update(observations=self.observations, truth=self.truth, space=space)
+        both = spaces(problem.study.parameters, self.inputs, self.earlier or {})
+        vars(problem).update(
+            observations=self.observations, truth=self.truth, inputs=self.inputs, spaces=both
+        )
         return problem
 
 

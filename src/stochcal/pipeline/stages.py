@@ -29,7 +29,8 @@ def design(results: Results, wave: int) -> None:
     campaign = results.campaign
     table = campaign.wave(wave).settings if wave else campaign.first_settings
     is_by_run = wave and results.problem.study.budget.counts_runs
-    results.write(f"waves/{wave}/design.csv", campaign.wave(wave).by_run() if is_by_run else table)
+    table = campaign.wave(wave).by_run() if is_by_run else table
+    results.write(f"waves/{wave}/design.csv", campaign.problem.space.arguments.table(table))
 
 
 def probe(results: Results) -> None:
@@ -39,8 +40,14 @@ def probe(results: Results) -> None:
 
 def simulate(results: Results, wave: int, batch: int = 0, batches: int = 1) -> None:
     runs = results.campaign.runs(wave, batch, batches)
-    rows = [[*r.parameters.values(), r.seed, r.failure.message if r.failure else ""] for r in runs]
-    table = pd.DataFrame(rows, columns=[*results.problem.space.names, "seed", "(failure)"])
+    given = results.problem.spaces.run.arguments
+    rows = [
+        [*given(r.parameters).values(), r.seed, r.failure.message if r.failure else ""]
+        for r in runs
+    ]
+    table = pd.DataFrame(
+        rows, columns=[*(given(runs[0].parameters) if runs else given.names), "seed", "(failure)"]
+    )
     results.write(f"waves/{wave}/runs_{batch}_of_{batches}.csv", table)
 
 

@@ -13,6 +13,7 @@ from stochcal.data.points import default_points
 from stochcal.data.tables import read_points
 from stochcal.data.tables.unused import check_unused
 from stochcal.problem.problem import Problem
+from stochcal.problem.settings import check_choices
 from stochcal.simulators.simulation import check_simulator
 from stochcal.study.methods import METHODS
 
@@ -21,7 +22,7 @@ def check_inputs(problem: Problem) -> None:
     """Raise a `StudyError` for whatever can be known without a run."""
     problem.observations, problem.truth  # noqa: B018
     problem.space.draw(1, np.random.default_rng(0))
-    check_simulator(problem.study.simulator, problem.space.names)
+    check_simulator(problem.study.simulator, problem.spaces.run.arguments.names)
     if problem.study.predict:
         read_points(problem.study.predict)
 
@@ -40,6 +41,7 @@ def check_grid(problem: Problem, grid: pd.DataFrame, anywhere: bool = False) -> 
 def check_ensemble(problem: Problem, ensemble: Ensemble) -> None:
     """Raise a `StudyError` if the study does not suit these finished runs."""
     check_grid(problem, ensemble.grid, ensemble.is_scattered)
+    check_choices(ensemble.settings, problem.spaces.run.arguments, "add some, or drop that choice")
     if METHODS[problem.method_for(ensemble)].is_scattered:
         check_koh_size(problem, ensemble.grid, (ensemble.counts > 0).sum(axis=0))
     if ensemble.is_scattered:

@@ -5,7 +5,9 @@ import json
 from stochcal.core.digest import digest
 from stochcal.core.errors import StudyError
 from stochcal.data.tables import read_observations
+from stochcal.parameters.blocks import indexed
 from stochcal.study.model import Study
+from stochcal.study.parameters import Categorical
 from stochcal.study.tables import Table
 
 # The truths that come with stochcal get copied along with a study and left beside other data.
@@ -26,13 +28,18 @@ def read_truth(study: Study) -> dict[str, float] | None:
     if file is None:
         return None
     try:
-        truth = {name: float(value) for name, value in json.loads(file.read_bytes()).items()}
+        truth = dict(_as_column(study, *each) for each in json.loads(file.read_bytes()).items())
     except ValueError, TypeError, AttributeError:
         raise StudyError(f"{file.name} must be JSON with a number per parameter") from None
     described = _SHIPPED.get(digest(sorted(truth.items()))[:12])
     if described and not _state_digests(study.observations, study.coordinates or []) <= described:
         return None
     return truth
+
+
+def _as_column(study: Study, name: str, value: float | str) -> tuple[str, float]:
+    is_choice = isinstance(study.parameters.get(name), Categorical)
+    return (indexed(name, str(value)), 1.0) if is_choice else (name, float(value))
 
 
 def _state_digests(table: Table, coordinates: list[str]) -> set[str]:

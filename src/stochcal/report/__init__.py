@@ -32,7 +32,6 @@ def report(outcome: Outcome, figures_folder: Path, path: Path, timings: dict[str
     problem, accuracy, index = outcome.problem, outcome.accuracy, read_index(figures_folder)
     model, found = problem.observation_model(outcome.ensemble.grid), findings(outcome)
     main = next(entry for entry in index if entry["file"] == _MAIN_FIGURE)
-    reported = [*problem.space.names, *problem.hooks.derived(dict(outcome.draws.table()))]
     study = {
         "format_version": FORMAT_VERSION,
         "title": problem.study.title or problem.study.name,
@@ -46,7 +45,7 @@ def report(outcome: Outcome, figures_folder: Path, path: Path, timings: dict[str
         "headline": headline(accuracy),
         "findings": [asdict(finding) for finding in found],
         "more_runs": more_runs(accuracy),
-        "estimates": asdict(estimates(outcome, reported, "Calibration parameters")),
+        "estimates": asdict(estimates(outcome, outcome.reported, "Calibration parameters")),
         "surrogate": [asdict(table) for table in family_tables(outcome.surrogate)],
         "figure": main | {"file": _relative(figures_folder / _MAIN_FIGURE, path.parent)},
         "report": path.name,

@@ -5,6 +5,8 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
+
 from stochcal.analyses.checks.runs import without_folders
 from stochcal.inference.outcome import Outcome
 from stochcal.likelihood.nuisance import Nuisance
@@ -13,16 +15,36 @@ from stochcal.report.tables import PageTable, significant
 from stochcal.study.base import Section
 from stochcal.study.functions import UserFunction
 from stochcal.study.model import Study
-from stochcal.study.priors import Prior
+from stochcal.study.parameters import Parameter, PerExperiment
+from stochcal.study.priors import Prior, PriorBase
 
 _PACKAGES = ("stochcal", "numpy", "scipy", "pandas", "numba", "emcee", "matplotlib", "snakemake")
 
 
-def describe_prior(prior: Prior | float) -> str:
-    if isinstance(prior, int | float):
-        return f"fixed at {prior:.6g}"
-    keys = prior.model_dump(exclude_defaults=True, exclude={"prior", "low", "high", "log"})
-    shape = ", ".join(f"{key} {value:.6g}" for key, value in keys.items())
+def describe_prior(prior: Parameter) -> str:
+    match prior:
+        case int() | float() | str():
+            return f"fixed at {prior:{'.6g' if type(prior) is float else ''}}"
+        case PerExperiment():
+            numbers = (
+                f"; its {key} is {describe_prior(own)}" for key, own in prior.hyperpriors.items()
+            )
+            return (
+                f"{_family(prior.family, *prior.hyperpriors)}, for each "
+                f"experiment{''.join(numbers)}"
+            )
+        case PriorBase():
+            return _family(prior)
+    return f"{prior.prior}{_setting(prior.model_dump(exclude_defaults=True))}".removesuffix("{}")
+
+
+def _family(prior: Prior, *left_out: str) -> str:
+    keys = prior.model_dump(
+        exclude_defaults=True, exclude={"prior", "low", "high", "log", *left_out}
+    )
+    shape = ", ".join(
+        f"{k} {v:.6g}" if type(v) is float else f"{k} {_setting(v)}" for k, v in keys.items()
+    )
     ends = (("from", prior.low), ("up to", prior.high))
     bounds = [f"{word} {end:.6g}" for word, end in ends if end is not None]
     return " ".join([f"{prior.prior}({shape})" if shape else prior.prior, *bounds])
@@ -30,12 +52,25 @@ def describe_prior(prior: Prior | float) -> str:
 
 def model_tables(outcome: Outcome, model: ObservationModel) -> list[PageTable]:
     study = outcome.problem.study
-    keys = ("simulator", "observations", "method", "observed", "constraint", "predict")
+    keys = (
+        "simulator",
+        "observations",
+        "method",
+        "observed",
+        "experiments",
+        "constraint",
+        "predict",
+    )
     settings = [[key, _setting(getattr(study, key))] for key in keys if getattr(study, key)]
     if (method := outcome.problem.method_for(outcome.ensemble)) != study.method:
         settings[keys.index("method")][1] = f"{method}, since the runs share no grid"
+    scales = outcome.problem.spaces.run.marginals
     priors = [
-        [name, describe_prior(prior), "log" if prior.on_log_scale else "linear"]
+        [
+            name,
+            describe_prior(prior),
+            "–" if name not in scales else "log" if scales[name].logged else "linear",
+        ]
         for name, prior in outcome.problem.space.priors.items()
     ]
     states = [_state(study, model, state) for state in outcome.ensemble.grid["state"].unique()]
@@ -87,16 +122,17 @@ def _state(study: Study, model: ObservationModel, name: str) -> list[str]:
         size = ", which also sets its size" if discrepancy.seasonal else ""
         terms.append(f"a part of δ with period {discrepancy.period:g}{size}")
     error = "from the error model below" if state.nuisances.error else "sd given with the data"
-    error = "none" if state.nuisances.is_exact else error
+    if (family := state.nuisances.spec.family) != "normal":
+        error = family if state.is_of_counts or family == "none" else f"{family}, {error}"
+    error += f"; {np.count_nonzero(state.sides):,} censored" * bool(state.sides.any())
     count = f"{len(state.sd):,}"
     return [name, count, study.transform_of(name), " and ".join(terms) or "none", error]
 
 
 def _nuisances(model: ObservationModel, state: str) -> list[Nuisance]:
     own = model.states[state].nuisances
-    kappa = own.kappa if own.discrepancy.multiplicative else None
-    error = None if own.is_exact else own.error
-    return [each for each in (kappa, error, own.delta, *own.lengths, own.periodic) if each]
+    idle = [own.kappa] * (not own.discrepancy.multiplicative) + [own.error] * own.is_exact
+    return [each for each in own.every if each not in idle]
 
 
 def provenance(outcome: Outcome, timings: dict[str, float]) -> list[PageTable]:
@@ -131,8 +167,10 @@ def provenance(outcome: Outcome, timings: dict[str, float]) -> list[PageTable]:
 
 
 def _inputs(study: Study) -> list[Path]:
-    sources = (study.observations, study.simulator, study.constraint, study.hooks, study.predict)
-    files = [file for source in sources if source for file in source.input_files()]
+    sources = [value for _, value in study] + list(study.parameters.values())
+    files = [
+        f for source in sources if hasattr(source, "input_files") for f in source.input_files()
+    ]
     files += [study.truth_file] if study.truth_file else []
     return [file for file in dict.fromkeys(files) if file.is_file()]
 

@@ -25,6 +25,9 @@ class Convergence:
 
 def diagnose(draws: Floats) -> Convergence:
     """Rank-normalised ESS and R-hat, for draws of shape (chain, draw, parameter)."""
+    if (is_whole := (draws == draws.round()).all(axis=(0, 1))).any():
+        # Ties are broken at random, or a choice that the data settle would have no diagnostics.
+        draws = draws + is_whole * np.random.default_rng(0).random(draws.shape)
     axes = {"chain_axis": 0, "draw_axis": 1}
     with np.errstate(invalid="ignore", divide="ignore"):
         return Convergence(

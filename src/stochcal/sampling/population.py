@@ -98,6 +98,12 @@ def temper(
     return population
 
 
+def resample(weights: Floats, offset: float) -> Integers:
+    """Systematic resampling, from a uniform `offset`."""
+    cumulative, size = np.cumsum(weights), len(weights)
+    return np.searchsorted(cumulative, (np.arange(size) + offset) / size * cumulative[-1])
+
+
 def _reweight(population: Population, limit: float, rng: np.random.Generator) -> Population:
     log_ratio = population.log_posterior - population.origin(population.points)
     relative, size = log_ratio - log_ratio.max(), len(log_ratio)
@@ -110,9 +116,8 @@ def _reweight(population: Population, limit: float, rng: np.random.Generator) ->
     if spare_share(whole_step) < 0:
         power = population.power + np.exp(brentq(spare_share, -710, whole_step, xtol=1e-2))
     step = power - population.power
-    cumulative = np.cumsum(np.exp(step * relative))
-    chosen = np.searchsorted(cumulative, (np.arange(size) + rng.random()) / size * cumulative[-1])
-    gain = step * log_ratio.max() + np.log(cumulative[-1] / size)
+    weights = np.exp(step * relative)
+    chosen, gain = resample(weights, rng.random()), step * log_ratio.max() + np.log(weights.mean())
     return replace(
         population.take(chosen),
         power=power,

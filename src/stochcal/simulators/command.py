@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Collection
-from contextlib import chdir
+from contextlib import chdir, suppress
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from stochcal.study.tables import Table
 
 _RESERVED = ("seed", "output", "study")
 _OUTPUT = "run-output.csv"
-_FULL_DISK_BYTES = 2**20
+_FULL_DISK_BYTES, _LONGEST_NUMBER = 2**20, 100
 
 
 class Command:
@@ -144,10 +144,17 @@ class Command:
             return task.failed("error", "the program wrote nothing to {output}")
         try:
             with chdir(folder):
-                table = self.read(folder) if self.read else read_table(Table.model_validate(output))
+                table = self.read(folder) if self.read else _table_or_number(output)
         except (Exception, SystemExit) as error:
             return failure_from(error, self.spec.read.input_files() if self.spec.read else [], task)
         return task.finished(table, drew=self.takes_seed)
+
+
+def _table_or_number(output: Path) -> object:
+    with suppress(ValueError):
+        if output.stat().st_size < _LONGEST_NUMBER:
+            return float(output.read_bytes())
+    return read_table(Table.model_validate(output))
 
 
 def with_last_words(message: str, folder: Path) -> str:

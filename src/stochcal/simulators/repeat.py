@@ -159,15 +159,22 @@ class _Repeats:
 
 def _spread(settings: pd.DataFrame, posteriors: list[pd.DataFrame]) -> list[int]:
     """The rows at the ends of each range, nearest each posterior, and in the widest gaps left."""
+    # Choices come to the posteriors' columns as indicators, and a fixed value tells nothing apart.
+    settings = pd.get_dummies(settings, prefix_sep="[", dtype=float).fillna(0).astype(float)
+    settings.columns = [name + "]" * ("[" in name) for name in settings]
     ordered = {name: np.sort(column) for name, column in settings.items()}
 
     def ranks(table: pd.DataFrame) -> np.ndarray:  # Unlike values, they suit any prior's scale.
-        places = [np.interp(table[n], v, np.linspace(0, 1, len(v))) for n, v in ordered.items()]
-        return np.column_stack(places)
+        levels = np.linspace(0, 1, len(settings))
+        return np.column_stack(
+            [np.interp(own, ordered[name], levels) for name, own in table.items()]
+        )
 
     points, chosen = ranks(settings), []
-    for draws in (ranks(each) for each in posteriors if {*each} == {*settings}):
-        nearest = Counter(cdist(draws, points).argmin(axis=1).tolist())
+    for draws in (each.filter(ordered) for each in posteriors if ordered.keys() & {*each}):
+        nearest = Counter(
+            cdist(ranks(draws), ranks(settings[draws.columns])).argmin(axis=1).tolist()
+        )
         chosen += [row for row, _ in nearest.most_common(_NEAR_THE_POSTERIOR)]
     chosen += [*points.argmin(axis=0), *points.argmax(axis=0)]
     for _ in range(_IN_THE_GAPS):

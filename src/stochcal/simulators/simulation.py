@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,8 @@ __all__ = ["Run", "Simulation", "check_simulator", "gather", "simulate"]
 _FAILURES_ALONE = 3
 _QUIET_SECONDS = 3
 
+type ToArguments = Callable[[dict[str, float]], dict[str, Any]]
+
 
 def check_simulator(spec: SimulatorSpec, parameter_names: Collection[str]) -> None:
     """Raise a `StudyError` for whatever is wrong that can be known without making a run."""
@@ -43,16 +46,19 @@ def simulate(
     replicates: int,
     store: Path | None,
     cores: int = 1,
+    arguments: ToArguments = dict,
 ) -> list[Run]:
     """One call's worth of `Simulation.runs`. With no store, it does not look out for edits."""
-    return Simulation(spec, seed, store, cores, records=bool(store)).runs(settings, replicates)
+    simulation = Simulation(spec, seed, store, cores, records=bool(store), arguments=arguments)
+    return simulation.runs(settings, replicates)
 
 
 class Simulation:
     """The runs of one version of a simulator. None is made twice, even without a `store`.
 
     A run's seed follows from `seed`, its parameter values and its replicate's number alone.
-    `check` sees each output, the first before the other runs start, and may raise.
+    `check` sees each output, the first before the other runs start, and may raise. The simulator is
+    given the `arguments` of each setting, and the runs that come back name the setting itself.
     """
 
     def __init__(
@@ -64,7 +70,9 @@ class Simulation:
         check: Callable[[pd.DataFrame], None] | None = None,
         records: bool = True,
         on_a_cluster: bool = False,
+        arguments: ToArguments = dict,
     ) -> None:
+        self.arguments = arguments
         self.spec, self.seed, self.cores, self.check = spec, seed, max(cores, 1), check
         self.store, self.on_a_cluster = Store(store, spec), on_a_cluster
         self.recorder = None
@@ -81,11 +89,14 @@ class Simulation:
         rows, counts = _rows(settings), np.broadcast_to(replicates, len(settings))
         # One replicate of each setting comes first, so that a bad setting does not delay the check.
         index, row = np.nonzero(np.arange(counts.max(initial=0))[:, None] < counts)
-        tasks = [Task.of(rows[at], self.seed, int(n)) for at, n in zip(row, index, strict=True)]
-        if part:
-            return self._obtain(tasks[part])
-        runs = self._obtain(tasks)
-        return [runs[at] for at in np.argsort(row, kind="stable")]
+        index, row, given = (
+            index[part or slice(None)],
+            row[part or slice(None)],
+            [*map(self.arguments, rows)],
+        )
+        tasks = [Task.of(given[at], self.seed, int(n)) for at, n in zip(row, index, strict=True)]
+        runs = [run.at(rows[at]) for at, run in zip(row, self.obtain(tasks), strict=True)]
+        return runs if part else [runs[at] for at in np.argsort(row, kind="stable")]
 
     def count_replicates(self, settings: pd.DataFrame, probes: int = MOST_PROBES) -> int:
         """1 if two seeds give the same output, or else a handful. These runs are used again."""
@@ -93,7 +104,7 @@ class Simulation:
         for row in _rows(settings):
             outputs = []
             for replicate in (0, 1):
-                (run,) = self._obtain([Task.of(row, self.seed, replicate)])
+                (run,) = self.obtain([Task.of(self.arguments(row), self.seed, replicate)])
                 if run.output is None:
                     failures.append(run.failure)
                     break
@@ -116,7 +127,8 @@ class Simulation:
         """Let the workers and the runs' tables go."""
         self._made, self._runner = {}, None
 
-    def _obtain(self, tasks: list[Task]) -> list[Run]:
+    def obtain(self, tasks: list[Task]) -> list[Run]:
+        """Fetch or make these runs."""
         new = {task.name: task for task in tasks if task.name not in self._made}
         for task in new.values():
             if stored := self.store.find(task):

@@ -38,7 +38,9 @@ def fill(text: str, values: Mapping[str, object]) -> str:
         if match["literal"]:
             return match[0][1:-1]
         name, style = _name_and_format(match["inside"])
-        return format(values[name], style) if name in values else match[0]
+        if name not in values:
+            return match[0]
+        return format(values[name], "" if isinstance(values[name], str) else style)
 
     return _BRACES.sub(replace, text)
 

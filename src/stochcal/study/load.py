@@ -56,6 +56,7 @@ def _explain(error: ErrorDetails, keys: Any) -> str:
             problem = f"the key {last!r} is missing"
         case "union_tag_invalid":
             problem = "unknown prior {tag!r}; choose from {expected_tags}".format(**error["ctx"])
+            problem += ", 'categorical', 'share', 'posterior'" * (path[:1] == ["parameters"])
         case "model_attributes_type" | "model_type" | "dict_type":
             problem = f"expected a mapping of keys and values, not {reprlib.repr(error['input'])}"
         case "literal_error" if last == "kind" and path[-1:] != ["kind"]:

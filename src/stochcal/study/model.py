@@ -19,7 +19,7 @@ from stochcal.study.design import Budget, Design
 from stochcal.study.functions import UserFunction
 from stochcal.study.methods import METHODS, FamilyName, Method
 from stochcal.study.observation import EVERY_STATE, Discrepancy, Error, TransformName, per_state
-from stochcal.study.priors import Prior
+from stochcal.study.parameters import Parameter, PerExperiment, Value, check_together
 from stochcal.study.simulators import (
     BuiltinSimulator,
     EnsembleSimulator,
@@ -29,7 +29,7 @@ from stochcal.study.simulators import (
 from stochcal.study.tables import Table
 
 # Columns of the design table, placeholders of a command, and dimensions of the posterior.
-_RESERVED = {"run", "wave", "replicate", "seed", "output", "study", "chain", "draw"}
+RESERVED_NAMES = {"run", "wave", "replicate", "seed", "output", "study", "chain", "draw"}
 if TYPE_CHECKING:
     MethodName = str
 else:
@@ -76,8 +76,10 @@ class Study(Section):
     """What to calibrate it against."""
     observed: Literal["realization", "mean"] = "realization"
     """What the data measure: one run of a noisy simulator, or its mean over all runs."""
-    parameters: dict[str, Prior] = Field(default_factory=dict, max_length=MOST_PARAMETERS)
-    """A prior per parameter. Built-in simulators and ensembles supply those left out."""
+    parameters: dict[str, Parameter] = Field(default_factory=dict, max_length=MOST_PARAMETERS)
+    """A prior or a fixed value each. Built-in simulators and ensembles supply those left out."""
+    experiments: Table | None = None
+    """A column `experiment`, as in the observations, and then known inputs such as a dose."""
     constraint: UserFunction | None = None
     """`FILE:FUNCTION`, given a dict of parameters; the prior is zero where it returns false."""
     hooks: UserFunction | None = None
@@ -89,7 +91,7 @@ class Study(Section):
     discrepancy: Annotated[dict[str, Discrepancy], per_state(Discrepancy)] = {}  # noqa: RUF012
     """`none`, `additive` (the default), `multiplicative`, `both` or a mapping; or one per state."""
     error: Annotated[dict[str, Error], per_state(Error)] = {}  # noqa: RUF012
-    """Where the observations have no `sd`: their error's size, or `none`; or one per state."""
+    """The error's family and, where the observations have no `sd`, its size; or one per state."""
     transform: Annotated[dict[str, TransformName], per_state()] = {}  # noqa: RUF012
     """`log`, `log1p` or `sqrt`, applied to outputs and observations alike; or one per state."""
     method: MethodName = "emulator"
@@ -139,7 +141,16 @@ class Study(Section):
 
     @property
     def budget(self) -> Budget:
-        return Budget(self.design, len(self.parameters))
+        return Budget(self.design, len(self.parameters) - len(self.fixed))
+
+    @property
+    def fixed(self) -> dict[str, Value]:
+        return {k: v for k, v in self.parameters.items() if not isinstance(v, Section)}
+
+    @property
+    def has_experiments(self) -> bool:
+        has_own = any(isinstance(prior, PerExperiment) for prior in self.parameters.values())
+        return has_own or self.experiments is not None
 
     @property
     def runnable(self) -> bool:
@@ -158,7 +169,10 @@ class Study(Section):
         return self.error.get(state) or self.error.get(EVERY_STATE) or Error()
 
     def transform_of(self, state: str) -> TransformName:
-        return self.transform.get(state) or self.transform.get(EVERY_STATE) or "none"
+        """For counts it is only the scale on which their mean is emulated."""
+        is_unbounded = self.error_of(state).family in ("poisson", "negative_binomial")
+        default: TransformName = "log1p" if is_unbounded else "none"
+        return self.transform.get(state) or self.transform.get(EVERY_STATE) or default
 
     @model_validator(mode="after")
     def _takes_its_simulators_defaults(self) -> Self:
@@ -196,6 +210,9 @@ class Study(Section):
                 "`parameters` must give a prior for each of the simulator's parameters"
             )
         for name in self.parameters:
-            if name in _RESERVED or not name.strip(" .\t\n"):
+            if name in RESERVED_NAMES or not name.strip(" .\t\n"):
                 raise ValueError(f"a parameter cannot be named {name!r}")
+        check_together(self.parameters)
+        if self.has_experiments and self.hyperparameters == "joint":
+            raise ValueError("`hyperparameters: joint` does not take experiments")
         return self

@@ -2,10 +2,17 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, PositiveFloat, Tag, model_validator
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    PositiveFloat,
+    PositiveInt,
+    Tag,
+    model_validator,
+)
 
 from stochcal.study.base import Section
-from stochcal.study.priors import Normal, Prior
+from stochcal.study.priors import Normal, Prior, PriorBase
 
 Setting = Annotated[
     Annotated[float, Tag("(number)")] | Annotated[Prior, Tag("(prior)")],
@@ -15,6 +22,15 @@ Setting = Annotated[
 
 Correlation = Literal["exponential", "matern32", "gaussian"]
 TransformName = Literal["none", "log", "log1p", "sqrt"]
+ErrorFamily = Literal["normal", "student_t", "poisson", "negative_binomial", "binomial", "none"]
+_ERROR_KEYS = {
+    "normal": ("sd", "precision", "relative"),
+    "student_t": ("sd", "precision", "relative", "df"),
+    "poisson": (),
+    "negative_binomial": ("dispersion",),
+    "binomial": ("trials",),
+    "none": (),
+}
 EVERY_STATE = "*"
 
 
@@ -30,7 +46,10 @@ class TermSize(Section):
     def _is_one_positive_size(self) -> Self:
         if self.sd is not None and self.precision is not None:
             raise ValueError("give `sd` or `precision`, not both")
-        for name in ("sd", "precision", "length", "periodic_sd"):
+        for name, setting in self:
+            if isinstance(setting, PriorBase):
+                setting.check_plain(name)
+        for name in ("sd", "precision", "length", "periodic_sd", "relative", "df", "dispersion"):
             size = getattr(self, name, None)
             if size is not None and (size <= 0 if isinstance(size, float) else size.support[0] < 0):
                 raise ValueError(f"`{name}` must be positive")
@@ -40,8 +59,20 @@ class TermSize(Section):
 class Error(TermSize):
     """The observation error ε."""
 
-    family: Literal["normal", "none"] = "normal"
-    """With `none`, the simulator's output is itself the observation."""
+    family: ErrorFamily = "normal"
+    """With `none`, the output is itself the observation. For counts it is their mean, or chance."""
+    relative: Setting | None = None
+    """A further sd in proportion to the true value, added in quadrature: a number, or a prior."""
+    df: Setting | None = None
+    """For `student_t`, whose scale is the `sd`: a number, or a prior. By default 4."""
+    dispersion: Setting | None = None
+    """For `negative_binomial`, whose variance is m + m² / dispersion. Estimated by default."""
+    trials: PositiveInt | str | None = None
+    """For `binomial`: a number, or a column of the observations."""
+
+    @property
+    def is_of_counts(self) -> bool:
+        return self.family in ("poisson", "negative_binomial", "binomial")
 
     @model_validator(mode="before")
     @classmethod
@@ -52,6 +83,11 @@ class Error(TermSize):
     def _has_no_idle_key(self) -> Self:
         if self.family == "none" and (self.sd or self.precision):
             raise ValueError("an error of `none` has no size")
+        for name, value in self:
+            if value is not None and name not in ("family", *_ERROR_KEYS[self.family]):
+                raise ValueError(f"`{name}` has no effect with `family: {self.family}`")
+        if self.family == "binomial" and not self.trials:
+            raise ValueError("`family: binomial` needs `trials`: a number, or a column's name")
         return self
 
 

@@ -17,6 +17,8 @@ class PriorBase(Section):
     """Truncates the prior above."""
     log: bool | None = None
     """Design and emulate on the log scale. On by default for the skewed, positive families."""
+    correlation: dict[str, Annotated[float, Field(gt=-1, lt=1)]] = {}  # noqa: RUF012
+    """With other parameters, as `{NAME: 0.8}`. Unless both are normal, it is their copula's."""
 
     @property
     def untruncated_support(self) -> tuple[float, float]:
@@ -32,8 +34,13 @@ class PriorBase(Section):
 
     @property
     def on_log_scale(self) -> bool:
-        skewed = isinstance(self, LogUniform | _Positive) and self.support[0] >= 0
+        skewed = isinstance(self, LogUniform | _Positive | _HeavyTailed) and self.support[0] >= 0
         return skewed if self.log is None else self.log
+
+    def check_plain(self, key: str) -> None:
+        """For the prior of anything but a simulator's parameter."""
+        if self.correlation or getattr(self, "periodic", False):
+            raise ValueError(f"the prior of `{key}` cannot be correlated or periodic")
 
     @model_validator(mode="after")
     def _has_room(self) -> Self:
@@ -51,6 +58,28 @@ class Uniform(PriorBase):
     """The lower end."""
     high: float
     """The upper end."""
+    periodic: bool = False
+    """Whether the two ends are one point, as for an angle or a phase."""
+
+    @model_validator(mode="after")
+    def _goes_round_evenly(self) -> Self:
+        if self.periodic and self.log:
+            raise ValueError("a periodic parameter cannot be on the log scale")
+        return self
+
+
+class Integer(PriorBase):
+    prior: Literal["integer"] = "integer"
+    low: int
+    """The least value."""
+    high: int
+    """The greatest. The simulator is given an `int`."""
+
+    @model_validator(mode="after")
+    def _has_a_log(self) -> Self:
+        if self.log and self.low < 1:
+            raise ValueError("`log: true` needs whole numbers from 1 up")
+        return self
 
 
 class LogUniform(PriorBase):
@@ -67,6 +96,23 @@ class Normal(PriorBase):
     """The mean before truncation."""
     sd: PositiveFloat
     """The standard deviation before truncation."""
+
+
+class _HeavyTailed(PriorBase):
+    location: float = 0
+    """The centre before truncation."""
+    scale: PositiveFloat
+    """The scale."""
+
+
+class Cauchy(_HeavyTailed):
+    prior: Literal["cauchy"] = "cauchy"
+
+
+class StudentT(_HeavyTailed):
+    prior: Literal["student_t"] = "student_t"
+    df: PositiveFloat
+    """Degrees of freedom."""
 
 
 class Beta(PriorBase):
@@ -123,11 +169,25 @@ class Exponential(_Positive):
 
 
 def _uniform_unless_named(prior: Any) -> Any:
-    return {"prior": "uniform", **prior} if isinstance(prior, dict) else prior
+    if not isinstance(prior, dict):
+        return prior
+    if any(isinstance(value, dict) for key, value in prior.items() if key != "correlation"):
+        raise ValueError("a prior's own numbers may be priors only with `per: experiment`")
+    return {"prior": "uniform", **prior}
 
 
 Prior = Annotated[
-    Uniform | LogUniform | Normal | LogNormal | Gamma | Beta | Chi2 | Exponential,
+    Uniform
+    | LogUniform
+    | Normal
+    | LogNormal
+    | Gamma
+    | Beta
+    | Chi2
+    | Exponential
+    | Cauchy
+    | StudentT
+    | Integer,
     Field(discriminator="prior"),
     BeforeValidator(_uniform_unless_named),
 ]

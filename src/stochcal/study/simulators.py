@@ -13,6 +13,7 @@ from pydantic import (
     SerializeAsAny,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from stochcal.core.library import LIBRARY, resolve
@@ -135,12 +136,18 @@ class CommandSimulator(UserSimulator):
 
 
 class EnsembleTables(Section):
-    """The two tables that describe runs made elsewhere."""
+    """The two tables that describe runs made elsewhere, or one that holds both side by side."""
 
     design: Table
     """`run`, then a column per parameter."""
     outputs: Table
     """`run`, optional `replicate` and `state`, the coordinates, and `value`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_one_table(cls, given: Any) -> Any:
+        is_pair = isinstance(given, Mapping) and given.keys().isdisjoint(("file", "python"))
+        return given if is_pair or isinstance(given, cls) else {"design": given, "outputs": given}
 
 
 class EnsembleSimulator(Section):

@@ -126,6 +126,9 @@ class Table(Section):
         files = self.input_files()
         return f"the table from {files[0].name}" if files else "the table"
 
+    def is_same_as(self, other: Table) -> bool:
+        return (self.file, self.python) == (other.file, other.python) and self.frame is other.frame
+
     def input_files(self) -> list[Path]:
         """The files in which a change makes this table stale."""
         if self.file is not None:

@@ -22,6 +22,7 @@ from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Components, MixtureComponent, Moments
 from stochcal.likelihood.observation import ObservationModel
 from stochcal.likelihood.protocol import Likelihood
+from stochcal.parameters.arguments import Arguments
 from stochcal.problem import Problem
 from stochcal.problem.hooks import ClosedForm
 from stochcal.simulators.simulation import Run, simulate
@@ -42,13 +43,14 @@ _TRIAL_RUNS = 8
 _SLOW_RUN = 2e-3
 
 
-@stored("direct", "grid settings closed_form cores domain")
+@stored("direct", "grid settings closed_form cores domain arguments")
 class Direct(GaussianSurrogate):
     grid: pd.DataFrame
     settings: pd.DataFrame
     closed_form: ClosedForm | None = None
     cores: int = 1
     domain: Domain | None = None
+    arguments: Arguments | None = None
 
     def likelihood(self, study: Study, model: ObservationModel, cores: int = 1) -> Likelihood:
         """With threads for a closed form; with worker processes for a simulator's own code."""
@@ -60,8 +62,16 @@ class Direct(GaussianSurrogate):
         if study.closed_form:
             return partial(self._dense, layout, study.closed_form)
         if self.closed_form:
-            return self.closed_form.components(layout, list(self.settings.columns))
+            return self._structured(layout, self.closed_form)
         return partial(self._realizations, layout, study)
+
+    def _structured(self, layout: Layout, closed_form: ClosedForm) -> Components:
+        """It is given the fixed numbers as further columns."""
+        fixed = self.arguments.fixed if self.arguments else {}
+        numbers = {name: value for name, value in fixed.items() if not isinstance(value, str)}
+        components = closed_form.components(layout, [*self.settings.columns, *numbers])
+        row = np.array([*numbers.values()], float)
+        return lambda theta: components(np.hstack([theta, np.tile(row, (len(theta), 1))]))
 
     def _named(self, theta: Floats) -> pd.DataFrame:
         return pd.DataFrame(theta, columns=self.settings.columns)
@@ -75,7 +85,14 @@ class Direct(GaussianSurrogate):
 
     def _runs(self, study: Study, theta: Floats) -> list[Run]:
         """One run at each θ, in worker processes if the first few prove slow."""
-        make = partial(simulate, study.simulator, seed=study.seed, replicates=1, store=None)
+        make = partial(
+            simulate,
+            study.simulator,
+            seed=study.seed,
+            replicates=1,
+            store=None,
+            arguments=self.arguments or dict,
+        )
         settings, start = self._named(theta), time.perf_counter()
         if self.cores == 1 or len(settings) <= _TRIAL_RUNS:
             return make(settings)
@@ -107,9 +124,8 @@ class Direct(GaussianSurrogate):
     ) -> Iterator[MixtureComponent]:
         call = function.load()
         try:
-            tables, covariances = zip(
-                *map(call, self._named(theta).to_dict("records")), strict=True
-            )
+            rows = map(self.arguments or dict, self._named(theta).to_dict("records"))
+            tables, covariances = zip(*map(call, rows), strict=True)
             numbered = tables[0].assign(value=np.arange(len(tables[0])))
             order = self._on_grid([numbered])[0].astype(int)
             variances, directions = np.linalg.eigh(np.array(covariances)[:, order[:, None], order])
@@ -127,21 +143,32 @@ class Direct(GaussianSurrogate):
 def prepare_direct(problem: Problem, ensemble: Ensemble) -> Direct:
     """The runs give the grid, and show whether the simulator is quiet enough for this method."""
     study, screening, ensemble = problem.study, problem.screen(ensemble), problem.prepare(ensemble)
-    model = problem.observation_model(ensemble.grid)
+    model, arguments = problem.observation_model(ensemble.grid), problem.space.arguments
     structured = None if study.closed_form else problem.hooks.closed_form(model)
     if study.closed_form or structured:
-        if set(study.transform.values()) - {"none"}:
-            raise StudyError("a closed-form likelihood cannot be combined with a `transform`")
-        return Direct(ensemble.grid, ensemble.settings, structured)
-    weighting = fit_weighting(ensemble, model, Outputs.of(ensemble.grid))
+        if any(study.transform_of(state) != "none" for state in ensemble.grid["state"].unique()):
+            raise StudyError(
+                "a closed-form likelihood takes no `transform`; for counts, set it to `none`"
+            )
+        return Direct(ensemble.grid, ensemble.settings, structured, arguments=arguments)
+    weighting = fit_weighting(
+        ensemble, problem.observation_models(ensemble.grid), Outputs.of(ensemble.grid)
+    )
     domain = Domain(screening.needed, screening.knots, problem.space.logged)
-    direct = Direct(ensemble.grid, ensemble.settings, domain=domain)
+    direct = Direct(ensemble.grid, ensemble.settings, domain=domain, arguments=arguments)
     near = np.argsort(weighting.misfit)[:5]
     deviations = (ensemble.values - ensemble.means[ensemble.setting_of_run]) * weighting.weight
     noise = np.median(ensemble.average((deviations**2).sum(axis=1))[near])
     if may_hide_noise(study, ensemble):
         settings = ensemble.settings.iloc[near]
-        runs = simulate(study.simulator, settings, seed=study.seed, replicates=2, store=None)[1::2]
+        runs = simulate(
+            study.simulator,
+            settings,
+            seed=study.seed,
+            replicates=2,
+            store=None,
+            arguments=arguments,
+        )[1::2]
         again = {i: r.output for i, r in zip(near, runs, strict=True) if r.output is not None}
         if again:
             values = direct._on_grid(list(again.values()))

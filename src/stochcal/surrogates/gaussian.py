@@ -10,6 +10,7 @@ import pandas as pd
 
 from stochcal.core.arrays import Floats
 from stochcal.data.ensemble import Ensemble
+from stochcal.likelihood.filtered import FilteredLikelihood
 from stochcal.likelihood.gaussian import GaussianLikelihood
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.moments import Components, MixtureComponent, Moments
@@ -43,7 +44,8 @@ class GaussianSurrogate(ABC):
 
     def likelihood(self, study: Study, model: ObservationModel, cores: int = 1) -> Likelihood:
         components, units = partial(self._observed, study), partial(self._units, study)
-        return GaussianLikelihood(model, components, units, min(cores, _MOST_THREADS))
+        kind = GaussianLikelihood if model.is_gaussian else FilteredLikelihood
+        return kind(model, components, units, min(cores, _MOST_THREADS))
 
     def cross_validate(self, problem: Problem, ensemble: Ensemble) -> CrossValidation | None:
         return None

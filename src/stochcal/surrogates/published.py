@@ -91,7 +91,7 @@ def fit_published(problem: Problem, ensemble: Ensemble) -> Published:
     ensemble = _with_equal_replicates(problem.prepare(ensemble), int(screening.impossible.sum()))
     outputs = Outputs.of(ensemble.grid)
     settings, realizations = len(ensemble.settings), ensemble.replicates[0]
-    weight = fit_weighting(ensemble, problem.observation_model(ensemble.grid), outputs).weight
+    weight = fit_weighting(ensemble, problem.observation_models(ensemble.grid), outputs).weight
     # One scale per state, so that states in other units count alike.
     scale = np.sqrt(outputs.state_mean(weight**2))
     level, variation = (outputs.state_mean(of(ensemble.means, axis=0)) for of in (np.mean, np.std))

@@ -1,6 +1,15 @@
 """What would make a study's answer untrustworthy."""
 
-from stochcal.analyses.checks import accuracy, coverage, data, emulator, parameters, runs, scattered
+from stochcal.analyses.checks import (
+    accuracy,
+    coverage,
+    data,
+    emulator,
+    errors,
+    parameters,
+    runs,
+    scattered,
+)
 from stochcal.analyses.checks.diagnostics import Diagnostics
 from stochcal.analyses.checks.finding import LEVELS, Finding
 from stochcal.inference.outcome import Outcome
@@ -14,6 +23,8 @@ _CHECKS = (
     accuracy.unvisited_mode,
     coverage.undercoverage,
     coverage.widened,
+    errors.wild_observation,
+    errors.small_counts,
     data.out_of_reach,
     scattered.far_sites,
     scattered.correlated_noise,
@@ -21,6 +32,8 @@ _CHECKS = (
     data.correlated_residuals,
     data.large_error,
     data.large_discrepancy,
+    errors.few_observations,
+    parameters.separate_groups,
     parameters.at_bound,
     emulator.poor_validation,
     runs.lost_region,

@@ -46,6 +46,9 @@ def undercoverage(diagnostics: Diagnostics) -> Finding | None:
         or scattered
         or isinstance(outcome.surrogate, Pool)
         or outcome.problem.study.traits.calls_simulator
+        or outcome.problem.experiments
+        or space.is_whole.any()
+        or diagnostics.posterior.model.is_censored
     ):
         return None
     if outcome.problem.study.observed == "mean":  # A run has noise that such data have not.

@@ -5,10 +5,10 @@ from scipy import special
 from scipy.spatial.distance import cdist
 
 from stochcal.analyses.checks.diagnostics import Diagnostics
+from stochcal.analyses.checks.errors import wildness
 from stochcal.analyses.checks.finding import Finding, listing, quoted
 from stochcal.core.arrays import Flags, Floats
-from stochcal.data.tables import DEFAULT_STATE
-from stochcal.data.tables.keys import describe
+from stochcal.data.grid import locate
 from stochcal.data.transforms import transform_values
 
 _FALSE_ALARM = 1e-3
@@ -41,14 +41,14 @@ def unreachable(diagnostics: Diagnostics) -> Flags:
     values = ensemble.means if is_mean else ensemble.values
     ends = np.array([values.min(axis=0), values.max(axis=0)])
     ends = transform_values(diagnostics.outcome.problem.study, ensemble.grid["state"], ends)
-    ends = model.layout.interpolation @ ends.T
+    ends = locate(ensemble.grid, model.points).interpolation @ ends.T
     slack = extreme(len(model.values)) * np.sqrt(fit.error_variance + fit.noise_variance)
     outside = np.zeros(len(model.values), dtype=bool)
-    for name, state in model.states.items():
-        rows = model.layout.states[name].rows
-        reached = ends[rows, :, None] * diagnostics.kappa(name) + state.nuisances.discrepancy.mean
-        low, high = reached.min(axis=(1, 2)), reached.max(axis=(1, 2))
-        gap = np.maximum(low - model.values[rows], model.values[rows] - high)
+    for name, state, rows in model.by_state():
+        linked = state.link(ends[rows, :, None], diagnostics.kappa(name))[0]
+        reached = state.unlink(linked + state.nuisances.discrepancy.mean)
+        low, high, values = reached.min(axis=(1, 2)), reached.max(axis=(1, 2)), model.values[rows]
+        gap = np.maximum((low - values) * (state.sides <= 0), (values - high) * (state.sides >= 0))
         outside[rows] = gap > slack[rows] + _REACH_MARGIN * (high - low)
     return outside
 
@@ -60,7 +60,7 @@ def impossible_runs(diagnostics: Diagnostics) -> Finding | None:
     # A transform is steepest at its domain's edge, which the runs must therefore resolve.
     ensemble, posterior = screening.ensemble, diagnostics.posterior
     beyond = ensemble.average(1.0 * ~impossible) == 0
-    draws = posterior.parameters.to_normal(diagnostics.theta[::20])
+    draws = diagnostics.of_runs(diagnostics.theta[::20])
     distance = cdist(posterior.to_normal(ensemble.settings), draws)
     outside, inside = (np.median(distance[own].min(0, initial=np.inf)) for own in (beyond, ~beyond))
     unresolved = bool(outside < _NEAR_THE_EDGE * inside)
@@ -89,7 +89,8 @@ def out_of_reach(diagnostics: Diagnostics) -> Finding | None:
         "warning" if max(own.mean() for own in states.values()) >= _MANY_OUTSIDE else "note",
         "Some data lie outside the ensemble's reach",
         "No run comes near these observations, even allowing for κ, the observation error and the "
-        f"simulator's noise: {listing(counts)}. The first is at {_place(diagnostics, outside)}.",
+        f"simulator's noise: {listing(counts)}. The first is at "
+        f"{diagnostics.place(outside.argmax())}.",
         "Check those values and their units. If they are right, widen the priors or mend the "
         "simulator.",
         "ensemble",
@@ -108,7 +109,9 @@ def poor_fit(diagnostics: Diagnostics) -> Finding | None:
     sizes = np.abs(fit.standardised)
     grave = bool(found) or sizes.max() > _GROSS * extreme(len(sizes))
     if sizes.max() > extreme(len(sizes)):
-        found.append(f"the worst residual is {sizes.max():.1f} sd, at {_place(diagnostics, sizes)}")
+        found.append(
+            f"the worst residual is {sizes.max():.1f} sd, at {diagnostics.place(sizes.argmax())}"
+        )
     if not found:
         return None
     return Finding(
@@ -118,7 +121,8 @@ def poor_fit(diagnostics: Diagnostics) -> Finding | None:
         f"The residuals are larger than the model allows: {listing(found)}. The estimates may be "
         "biased, and their intervals too narrow.",
         "Look for outliers and check the stated errors. If the simulator is at fault, give the "
-        "state a `discrepancy`; if errors grow with the value, a `transform`.",
+        "state a `discrepancy`. If errors grow with the value, make them `relative`; and if counts "
+        "scatter too much for a Poisson, `negative_binomial`.",
         "residuals",
     )
 
@@ -169,10 +173,12 @@ def large_error(diagnostics: Diagnostics) -> Finding | None:
 
 def large_discrepancy(diagnostics: Diagnostics) -> Finding | None:
     model, fit, found = diagnostics.posterior.model, diagnostics.fit, []
+    wild = wildness(diagnostics)
     for name, rows in _rows(diagnostics).items():
         size, values = np.sqrt(np.mean(fit.delta[rows] ** 2)), model.values[rows]
         error = np.sqrt(fit.error_variance[rows].mean())
-        if size > max(_LARGE_DELTA * values.std(), 2 * error):
+        # A wild observation has a finding of its own, and is no fault of the simulator.
+        if size > max(_LARGE_DELTA * values.std(), 2 * error) and not wild[rows].any():
             found.append(f"{size:.3g} against {values.std():.3g} for {quoted(name)}")
     if not found:
         return None
@@ -195,9 +201,3 @@ def _is_excessive(squares: Floats) -> bool:
 
 def _rows(diagnostics: Diagnostics) -> dict[str, slice]:
     return {name: own.rows for name, own in diagnostics.posterior.model.layout.states.items()}
-
-
-def _place(diagnostics: Diagnostics, score: Floats | Flags) -> str:
-    points = diagnostics.posterior.model.points
-    place = describe(points[diagnostics.outcome.ensemble.grid.columns], score.argmax())
-    return place.removeprefix(f"state {DEFAULT_STATE!r}, ")

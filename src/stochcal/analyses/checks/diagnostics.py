@@ -8,6 +8,8 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from stochcal.core.arrays import Flags, Floats
+from stochcal.data.tables import DEFAULT_STATE
+from stochcal.data.tables.keys import describe
 from stochcal.inference.outcome import Outcome
 from stochcal.inference.posterior import Posterior
 from stochcal.likelihood.protocol import Residuals
@@ -25,10 +27,15 @@ class Diagnostics:
         return Posterior(self.outcome.problem, self.outcome.surrogate)
 
     @cached_property
-    def draws(self) -> pd.DataFrame:
-        """Up to 4,000 evenly spaced draws: θ, then the observation model's parameters."""
-        table = self.outcome.draws.table()[self.posterior.space.names]
+    def every(self) -> pd.DataFrame:
+        """Up to 4,000 evenly spaced draws, with all that is derived from them."""
+        table = self.outcome.draws.table()
         return table.iloc[evenly_spaced(len(table), 4000)]
+
+    @cached_property
+    def draws(self) -> pd.DataFrame:
+        """Their θ, then the observation model's parameters."""
+        return self.every[self.posterior.space.names]
 
     @cached_property
     def theta(self) -> Floats:
@@ -40,10 +47,28 @@ class Diagnostics:
         return self.nearest(self.outcome.ensemble.settings)
 
     def nearest(self, settings: pd.DataFrame) -> Flags:
-        z = self.outcome.problem.space.to_normal(self.theta[evenly_spaced(len(self.theta), 300)])
-        width = np.maximum(z.std(axis=0), 1e-9)
+        z = self.of_runs(self.theta[evenly_spaced(len(self.theta), 300)])
+        width = np.maximum(z.std(axis=0), np.where(self.posterior.run_space.is_whole, 0.01, 1e-9))
         distance = cdist(self.posterior.to_normal(settings) / width, z / width).min(axis=1)
         return distance.argsort().argsort() < max(10, len(distance) // 4)
+
+    def of_runs(self, theta: Floats) -> Floats:
+        """The normal scores of the settings that these θ call for."""
+        return self.posterior.run_space.to_normal(self.outcome.problem.settings_at(theta))
+
+    @cached_property
+    def z(self) -> Floats:
+        """`theta` in the samplers' space."""
+        return self.outcome.problem.space.to_normal(self.theta, self.outcome.problem.random("z"))
+
+    @property
+    def has_other_families(self) -> bool:
+        """Whether surrogates other than the Gaussian emulator shape the posterior."""
+        return bool(getattr(self.outcome.surrogate, "families", ()))
+
+    def place(self, observation: int | np.integer) -> str:
+        points = self.posterior.model.points[self.outcome.surrogate.grid.columns]
+        return describe(points, observation).removeprefix(f"state {DEFAULT_STATE!r}, ")
 
     @cached_property
     def fit(self) -> Residuals:

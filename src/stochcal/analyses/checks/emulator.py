@@ -6,8 +6,6 @@ from scipy import special
 from stochcal.analyses.checks.diagnostics import Diagnostics
 from stochcal.analyses.checks.finding import Finding
 from stochcal.core.arrays import Flags, Floats
-from stochcal.inference.outcome import Outcome
-from stochcal.surrogates.density.pool import Pool
 from stochcal.surrogates.protocol import CrossValidation
 
 _POOR_COVERAGE = 0.85
@@ -16,7 +14,7 @@ _UNEXPLAINED = 0.5
 
 def poor_validation(diagnostics: Diagnostics) -> Finding | None:
     validation = diagnostics.outcome.validation
-    if validation is None or not validation.actual.size or _is_replaced(diagnostics.outcome):
+    if validation is None or not validation.actual.size or diagnostics.has_other_families:
         return None
     missed, found = misses(diagnostics, validation), []
     near = diagnostics.nearest(diagnostics.outcome.surrogate.settings)
@@ -43,11 +41,6 @@ def poor_validation(diagnostics: Diagnostics) -> Finding | None:
         "or `log: true` on a parameter, helps where values span orders of magnitude.",
         "validation",
     )
-
-
-def _is_replaced(outcome: Outcome) -> bool:
-    """Whether other families, which have tests of their own, shape the posterior."""
-    return isinstance(outcome.surrogate, Pool) and bool(outcome.surrogate.families)
 
 
 def misses(diagnostics: Diagnostics, validation: CrossValidation) -> Flags:

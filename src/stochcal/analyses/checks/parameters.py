@@ -7,6 +7,7 @@ from stochcal.analyses.checks.finding import Finding, listing, quoted
 from stochcal.core.arrays import Floats
 from stochcal.core.errors import StudyError
 from stochcal.inference.draws import require_convergence
+from stochcal.parameters.blocks import Block
 from stochcal.parameters.space import design_scale
 
 # Mean over sd of the distance from a bound: 1.32 for a normal cut at its mode, 1.45 for one cut
@@ -19,6 +20,10 @@ _REACHING = 0.03
 _BEYOND_THE_RUNS = 0.3
 _BARELY_NARROWER = 0.8
 _BARELY_MOVED = 0.2
+_FEW_VALUES = 4
+# Each group holds at least this share of the draws, and the valley is this far below its peak.
+_GROUP, _VALLEY = 0.05, 0.1
+_SLICES = np.linspace(0, 1, 101)
 
 
 def not_converged(diagnostics: Diagnostics) -> Finding | None:
@@ -41,13 +46,17 @@ def not_converged(diagnostics: Diagnostics) -> Finding | None:
 def at_bound(diagnostics: Diagnostics) -> Finding | None:
     space, settings = diagnostics.outcome.problem.space, diagnostics.outcome.ensemble.settings
     found = []
-    for name, draws, prior, logged in zip(
-        space.names, diagnostics.theta.T, space.distributions, space.logged, strict=True
-    ):
-        level, (low, high) = prior.cdf(draws).mean(), prior.prior.support
+    for (name, prior), draws in zip(space.marginals.items(), diagnostics.theta.T, strict=True):
+        # A whole number may well be at its end, and a prior's own numbers are no input of a run.
+        run = next(
+            (column for column in (name, name.partition("[")[0]) if column in settings), None
+        )
+        if prior.is_periodic or not run or (prior.is_whole and np.ptp(prior.support) < _FEW_VALUES):
+            continue
+        level, (low, high), logged = prior.cdf(draws).mean(), prior.support, np.array(prior.logged)
         for side, bound, depth, last_run, sign in (
-            ("lower", low, level, settings[name].min(), -1),
-            ("upper", high, 1 - level, settings[name].max(), 1),
+            ("lower", low, level, settings[run].min(), -1),
+            ("upper", high, 1 - level, settings[run].max(), 1),
         ):
             beyond = np.mean(sign * (draws - last_run) > 0)
             if depth < _OUTER and _is_piled(draws, bound, logged):
@@ -79,10 +88,47 @@ def _is_piled(draws: Floats, bound: float, logged: np.ndarray) -> bool:
     return bool(reaches and distance.mean() < _PILED * distance.std())
 
 
+def separate_groups(diagnostics: Diagnostics) -> Finding | None:
+    space, found, wraps = diagnostics.outcome.problem.space, [], False
+    columns = space.comparable(diagnostics.z, diagnostics.z).T
+    for (name, prior), column in zip(space.marginals.items(), columns, strict=True):
+        ends = np.quantile(column, _SLICES)
+        # Slices of equal mass are widest where the density is least.
+        widths, least = np.diff(ends), int(_GROUP / _SLICES[1])
+        valley = least + widths[least:-least].argmax()
+        peaks = (
+            np.convolve(w, np.ones(least) / least, "valid").min()
+            for w in (widths[:valley], widths[valley + 1 :])
+        )
+        if prior.is_whole or max(peaks) >= _VALLEY * widths[valley]:
+            continue
+        share, middles = _SLICES[valley], ends[[valley // 2, (valley + len(ends)) // 2]]
+        lower, upper = np.exp(middles) if prior.logged else middles
+        found.append(
+            f"{quoted(name)} has {share:.0%} of its draws near {lower:.3g}, and the rest near "
+            f"{upper:.3g}"
+        )
+        wraps |= upper - lower > 0.8 * np.ptp(prior.support)
+    if not found:
+        return None
+    return Finding(
+        "groups",
+        "warning",
+        "The posterior lies in separate groups",
+        f"{listing(found)}. The mean, the sd and the interval span the gap, and describe no group.",
+        "If the range's two ends are one point, as for a phase, set `periodic: true`. " * wraps
+        + "Read the groups from the draws, or narrow the priors to the one that makes sense.",
+        "marginals",
+    )
+
+
 def uninformed(diagnostics: Diagnostics) -> Finding | None:
     problem = diagnostics.outcome.problem
-    prior = problem.space.to_normal(problem.space.draw(4000, problem.random("findings")))
-    posterior = problem.space.to_normal(diagnostics.theta)
+    space, rng = problem.space, problem.random("findings")
+    prior, posterior = (
+        Block(space.marginals).to_normal(theta, rng)
+        for theta in (space.draw(4000, rng), diagnostics.theta)
+    )
     names = [
         quoted(name)
         for name, before, after in zip(problem.space.names, prior.T, posterior.T, strict=True)

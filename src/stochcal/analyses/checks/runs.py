@@ -88,7 +88,7 @@ def failure_region(diagnostics: Diagnostics) -> Finding | None:
     problem, failures = diagnostics.outcome.problem, diagnostics.outcome.ensemble.failures
     if not (failures := tuple(failure for failure in failures if not failure.is_lost)):
         return None
-    z = problem.space.to_normal(diagnostics.theta[evenly_spaced(len(diagnostics.theta), 600)])
+    z = diagnostics.z[evenly_spaced(len(diagnostics.theta), 600)]
     steps = problem.random("findings").permutation(z) - z.mean(axis=0)
     around = problem.space.from_normal(z + steps)
     around = around[problem.space.allows(around)]
@@ -147,5 +147,4 @@ def lost_region(diagnostics: Diagnostics) -> Finding | None:
 
 
 def _nearest(diagnostics: Diagnostics, settings: pd.DataFrame, theta: Floats) -> Integers:
-    z = diagnostics.outcome.problem.space.to_normal(theta)
-    return KDTree(diagnostics.posterior.to_normal(settings)).query(z)[1]
+    return KDTree(diagnostics.posterior.to_normal(settings)).query(diagnostics.of_runs(theta))[1]

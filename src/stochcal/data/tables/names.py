@@ -8,6 +8,9 @@ from stochcal.core.errors import StudyError
 
 DEFAULT_STATE = "value"
 RESERVED = ("state", "value", "sd", "run", "replicate")
+EXPERIMENT = "experiment"
+CENSORED, TRIALS, OF_EXPERIMENT = ADDED = "(censored)", "(trials)", "(experiment)"
+"""Columns that are added to the observations, and are no coordinates."""
 UNNAMED = "unnamed column"
 TIMES = ("t", "time", "date", "year", "month", "week", "day", "hour", "minute", "step")
 TOTALS = "looks like a row of totals or averages; delete that row"

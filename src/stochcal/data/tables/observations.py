@@ -8,6 +8,7 @@ import pandas as pd
 from stochcal.core.errors import StudyError
 from stochcal.core.limits import within_limit
 from stochcal.data.tables.cells import as_word, refuse
+from stochcal.data.tables.censoring import Censoring
 from stochcal.data.tables.names import (
     DEFAULT_STATE,
     TIMES,
@@ -17,22 +18,32 @@ from stochcal.data.tables.names import (
     listed,
     plain,
 )
-from stochcal.data.tables.read import in_our_units, read_rows
+from stochcal.data.tables.read import Edit, in_our_units, read_rows
 from stochcal.data.tables.wide import refuse_unnamed, stack_states, state_columns
 from stochcal.study.tables import Table
 
 
 def read_observations(table: Table, coordinates: Sequence[str] = ()) -> pd.DataFrame:
     """`state`, the other columns, `value` (NaN if missing) and `sd` (NaN if not given)."""
-    frame = read_rows(table)
-    if "value" not in frame:
-        frame = _from_wide(frame, table, coordinates)
-    frame = in_our_units(frame, table)
+    return numbered_observations(table, coordinates).reset_index(drop=True)
+
+
+def numbered_observations(table: Table, coordinates: Sequence[str] = ()) -> pd.DataFrame:
+    """The same, indexed by the row numbers that the user sees."""
+
+    def long(edit: Edit) -> pd.DataFrame:
+        rows = read_rows(table, edit=edit)
+        return rows if "value" in rows else _from_wide(rows, table, coordinates)
+
+    censoring = Censoring(table, coordinates)
+    frame = in_our_units(long(censoring.limits), table)
+    if censoring.is_found:
+        frame = censoring.applied(frame, long(censoring.marks)["value"])
     frame = frame.assign(state=frame.get("state", DEFAULT_STATE), sd=frame.get("sd", np.nan))
     frame = frame[(frame["state"] != "") | frame["value"].notna()]
     _check(frame, table.name)
     others = [name for name in frame.columns if name not in ("state", "value", "sd")]
-    return frame[["state", *others, "value", "sd"]].reset_index(drop=True)
+    return frame[["state", *others, "value", "sd"]]
 
 
 def read_points(table: Table) -> pd.DataFrame:

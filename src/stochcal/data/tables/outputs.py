@@ -11,6 +11,7 @@ from stochcal.data.tables.cells import Spelling, as_numbers, is_text, refuse
 from stochcal.data.tables.header import is_datum
 from stochcal.data.tables.keys import axes, describe, labels
 from stochcal.data.tables.names import (
+    ADDED,
     DEFAULT_STATE,
     RESERVED,
     TIMES,
@@ -49,7 +50,7 @@ class OutputReader:
         """The names that a coordinate may have."""
         if self.coordinates is not None:
             return [name for name in dict.fromkeys(self.coordinates) if plain(name) not in RESERVED]
-        return [n for n in self.observations.columns if n not in RESERVED and UNNAMED not in n]
+        return [n for n in self.observations if n not in (*RESERVED, *ADDED) and UNNAMED not in n]
 
     def long(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The table with `state` and `value`."""

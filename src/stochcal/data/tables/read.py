@@ -1,7 +1,7 @@
 """The one reader: from a `Table` to typed columns under our names."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from stochcal.data.tables.wide import holds_numbers, stack_coordinate, stack_sta
 from stochcal.data.tables.zones import across, in_utc
 from stochcal.study.tables import Table
 
+type Edit = Callable[[pd.DataFrame], pd.DataFrame]
+
 _TO_CELSIUS = {None: (0.0, 1.0), "degC": (0.0, 1.0), "degF": (32.0, 5 / 9), "K": (273.15, 1.0)}
 
 
@@ -29,17 +31,22 @@ def read_table(table: Table) -> pd.DataFrame:
     return frame.reset_index(drop=True)
 
 
-def read_rows(table: Table, reserved: Sequence[str] = RESERVED) -> pd.DataFrame:
-    """The table in its own units, indexed by the row numbers that the user sees."""
+def read_rows(
+    table: Table, reserved: Sequence[str] = RESERVED, edit: Edit | None = None
+) -> pd.DataFrame:
+    """The table in its own units, indexed by the row numbers that the user sees.
+
+    `edit` may change the cells once the columns have their names, and before they have types.
+    """
     if table.append:
-        return _joined(table, reserved)
+        return _joined(table, reserved, edit)
     if table.file is not None:
         frame, semicolons = read_file(table.file, table)
     else:
         frame, semicolons = from_memory(_given_frame(table), table.name), False
     frame = _renamed(without_flagged(frame), table, reserved)
     spelling = Spelling(table.decimal, table.date_format, table.missing, semicolons)
-    frame = _with_types(frame, table.name, spelling, reserved)
+    frame = _with_types(edit(frame) if edit else frame, table.name, spelling, reserved)
     if isinstance(table.date, tuple):
         frame = _with_date(frame, table.date, table.name)
     if table.maximum and table.minimum:
@@ -60,13 +67,13 @@ def with_timezone(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
     return frame.assign(**{n: across(c, table.timezone, table.name) for n, c in dated.items()})
 
 
-def _joined(table: Table, reserved: Sequence[str]) -> pd.DataFrame:
+def _joined(table: Table, reserved: Sequence[str], edit: Edit | None) -> pd.DataFrame:
     """The rows of `file` and of those that it appends, numbered on from file to file."""
     alone = {"append": (), "timezone": None}
     files = [table.model_copy(update={"file": file, **alone}) for file in table.input_files()]
-    frames = [read_rows(files[0], reserved)]
+    frames = [read_rows(files[0], reserved, edit)]
     for other in files[1:]:
-        frame = read_rows(other, reserved)
+        frame = read_rows(other, reserved, edit)
         for name in ("state", "value", "sd", "date"):
             if (name in frame) != (name in frames[0]):
                 raise StudyError(f"only one of {table.name} and {other.name} has a column {name!r}")

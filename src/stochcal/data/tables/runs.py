@@ -1,5 +1,7 @@
 """An ensemble from a table of settings and a table of outputs."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -33,15 +35,20 @@ def read_ensemble(
     coordinates: list[str] | None = None,
     parameters: list[str] | None = None,
     scattered: bool | None = False,
+    as_columns: Callable[[pd.DataFrame], pd.DataFrame] | None = None,
 ) -> Ensemble:
     """Runs made elsewhere. The order of either table's rows does not change the result.
 
     `scattered` runs need share no grid: it is then all their points and the observed ones, and a
     run's values are NaN at the others' points. With None, the tables show whether they are.
+    `as_columns` turns the design's rows into numbers, under the names of the `parameters`.
     """
     rows = read_rows(design, [n for n in BOOKKEEPING if not find_column(n, parameters or [])])
     reader = OutputReader(observations, coordinates, outputs.name)
-    one_file = design.file is not None and design.file == outputs.file
+    one_file = design.is_same_as(outputs)
+    given, rows = rows.columns, as_columns(rows) if as_columns else rows
+    if one_file:
+        outputs = _without_parameters(outputs, given, rows, observations)
     free = [n for n in rows if not find_column(n, [*BOOKKEEPING, *(parameters or [])])]
     controls = rows[find_controls(rows[free], outputs, reader, one_file)]
     rows = rows.drop(columns=controls.columns)
@@ -90,6 +97,19 @@ def read_ensemble(
         values=values[np.ix_(kept, used)],  # type: ignore[index]
         setting_of_run=setting_of_run,
         failures=failures,
+    )
+
+
+def _without_parameters(
+    outputs: Table, given: pd.Index, rows: pd.DataFrame, observations: pd.DataFrame
+) -> Table:
+    """Of a table that holds both, so that no parameter is taken for a state."""
+    observed = [*observations.columns, *observations["state"].unique(), *BOOKKEEPING]
+    others = without_outputs(rows, outputs, observations).columns
+    names = [n for n in given if (n in others or n not in rows) and not find_column(n, observed)]
+    renamed = outputs.columns
+    return outputs.model_copy(
+        update={"ignore": (*outputs.ignore, *(renamed.get(n, n) for n in names))}
     )
 
 

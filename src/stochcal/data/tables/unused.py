@@ -4,7 +4,15 @@ import pandas as pd
 
 from stochcal.core.errors import StudyError
 from stochcal.data.tables.cells import as_text, is_text
-from stochcal.data.tables.names import RESERVED, TOTALS, closest, find_column, is_total, plain
+from stochcal.data.tables.names import (
+    ADDED,
+    RESERVED,
+    TOTALS,
+    closest,
+    find_column,
+    is_total,
+    plain,
+)
 
 _SD_NAMES = ("sd", "std", "stdev", "standard deviation", "se", "sem", "stderr", "standard error")
 _ERROR_NAMES = ("sigma", "err", "error", "uncertainty", "variance")
@@ -14,7 +22,7 @@ _QUANTITY_NAMES = ("parameter code", "statistic id", "unit of measure")
 
 def unused_columns(observations: pd.DataFrame, grid: pd.DataFrame) -> list[str]:
     used = {find_column(name, observations) for name in grid.columns}
-    return [name for name in observations.columns if name not in (*RESERVED, *used)]
+    return [name for name in observations.columns if name not in (*RESERVED, *ADDED, *used)]
 
 
 def check_unused(observations: pd.DataFrame, grid: pd.DataFrame, source: str) -> None:

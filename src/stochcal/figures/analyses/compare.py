@@ -16,7 +16,7 @@ def chart(problem: Problem, draws: dict[str, pd.DataFrame]) -> Chart:
     names = [name for name in problem.space.names if name in first][:_MOST_PANELS]
     figure, places = panels(len(names), 3 if len(names) <= 9 else 4, 1.5, (0.35, 0.65))
     for axes, name in zip(places, names, strict=True):
-        logged = problem.space.priors[name].on_log_scale
+        logged = problem.space.marginals[name].logged
         ends = np.array([table[name].quantile([0.002, 0.998]) for table in draws.values()])
         edges = (np.geomspace if logged else np.linspace)(ends.min(), ends.max(), 45)
         for method, table in draws.items():

@@ -8,8 +8,8 @@ import pandas as pd
 from stochcal.core.arrays import Floats, Integers
 from stochcal.core.threads import in_threads
 from stochcal.data.ensemble import Ensemble
+from stochcal.data.tables.names import CENSORED
 from stochcal.likelihood.nuisance import DATA
-from stochcal.parameters.space import Space
 from stochcal.problem import Problem
 from stochcal.sampling.mixture import Mixture, fit_mixture
 from stochcal.sampling.population import from_prior, log_prior, start_from, temper
@@ -24,7 +24,7 @@ from stochcal.surrogates.emulator.default import Emulator
 _FEWEST_RUNS, _FEWEST_SETTINGS = 100, 3 * FOLDS
 NEEDS = (
     f"a random simulator with {_FEWEST_RUNS} runs, {_FEWEST_SETTINGS} settings within the priors, "
-    "`observed: realization` and `hyperparameters: fitted`"
+    "`observed: realization`, `hyperparameters: fitted`, no experiments and no censored value"
 )
 _PARTICLES, _FEWEST_NEAR = 400, 10
 _VALUES_AT_ONCE = 4000
@@ -53,7 +53,7 @@ class Contest:
     ) -> None:
         self.problem, self.emulator, self.rng = problem, emulator, problem.random("families")
         self.model = problem.observation_model(ensemble.grid)
-        self.space = Space(problem.space.priors | self.model.priors)
+        self.space = problem.space.followed_by(self.model.priors)
         self.count, self.cores = len(problem.space.names), cores
         self.runs = Runs(problem.study, problem.space, self.space, self.model, ensemble)
         self.names = suitable_families(problem.study.family, self.runs)
@@ -67,7 +67,11 @@ class Contest:
         if not emulator.is_noisy or study.hyperparameters == "joint" or study.observed == "mean":
             return None
         ensemble = problem.prepare(ensemble)
-        if len(ensemble.values) < _FEWEST_RUNS:
+        if (
+            len(ensemble.values) < _FEWEST_RUNS
+            or study.has_experiments
+            or CENSORED in problem.observations
+        ):
             return None
         contest = cls(problem, ensemble, emulator, cores)
         return contest if contest.runs.in_prior.sum() >= _FEWEST_SETTINGS else None

@@ -9,7 +9,6 @@ from scipy.spatial.distance import cdist
 from stochcal.core.arrays import Flags, Floats, Integers
 from stochcal.core.storage import stored
 from stochcal.data.ensemble import Ensemble
-from stochcal.data.transforms import TRANSFORMS
 from stochcal.likelihood.observation import ObservationModel
 from stochcal.parameters.space import Space, design_scale
 from stochcal.study.model import Study
@@ -112,21 +111,20 @@ class Runs:
         return is_plain & (self.ensemble.values.min(axis=0) >= 0)
 
     def in_users_units(self, values: Floats) -> Floats:
-        states = self.model.layout.states.items()
-        return np.hstack(
-            [TRANSFORMS[self.study.transform_of(s)].back(values[:, g.rows]) for s, g in states]
-        )
+        return self.model.in_users_units(values.T).T
 
     @cached_property
     def resolution(self) -> Resolution:
         values = np.vstack([self.in_users_units(self.simulated.T[:_MOST_EXAMINED]), self.data])
+        for _, state, rows in self.model.by_state():
+            values[:, rows] = values[:, rows].round() if state.is_of_counts else values[:, rows]
         return Resolution.of(values, [each.rows for each in self.model.layout.states.values()])
 
     @cached_property
     def z(self) -> Floats:
         """The settings in the samplers' space."""
-        theta = self.ensemble.settings.to_numpy(float)
-        return self.parameters.to_normal(theta).clip(-_FARTHEST, _FARTHEST)
+        theta, rng = self.ensemble.settings.to_numpy(float), np.random.default_rng(0)
+        return self.parameters.to_normal(theta, rng).clip(-_FARTHEST, _FARTHEST)
 
     @cached_property
     def in_prior(self) -> Flags:

@@ -7,8 +7,8 @@ import numpy as np
 
 from stochcal.core.arrays import Flags, Floats, Integers
 from stochcal.core.storage import stored
+from stochcal.likelihood.families import quantile_residuals
 from stochcal.surrogates.density import kernels
-from stochcal.surrogates.density.scale import quantile_residuals
 from stochcal.surrogates.gp.regression import Scaling
 
 _BATCH, _RATE, _PENALTY = 256, 0.01, 0.15

@@ -137,6 +137,10 @@ class PooledLikelihood:
         z, sd = member.normal_scores(self._inputs(theta, values), pool.data).T, found.variance**0.5
         return found._replace(residual=z * sd, misfit=z**2, error=z * found.error_variance / sd)
 
+    def left_out(self, theta: Floats, values: Values) -> Floats:
+        """The Gaussian emulator's: the other families give no such conditionals."""
+        return self.gaussian.left_out(theta, values)
+
     def replicate(
         self, theta: Floats, values: Values, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:

@@ -10,10 +10,11 @@ from scipy.linalg import solve_triangular
 
 from stochcal.core.arrays import Floats, Integers
 from stochcal.core.storage import stored
+from stochcal.likelihood.families import quantile_residuals
 from stochcal.surrogates.density import kernels
 from stochcal.surrogates.density.examples import Examples
 from stochcal.surrogates.density.polynomial import Polynomial, fit_polynomial
-from stochcal.surrogates.density.scale import POWERS, Resolution, quantile_residuals
+from stochcal.surrogates.density.scale import POWERS, Resolution
 
 _SHARES, _SCORED_FOLDS, _CLEARLY = (1.0, 0.7, 0.35), 2, 2
 TESTED_SHARE = 0.5

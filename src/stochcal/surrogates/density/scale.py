@@ -1,7 +1,6 @@
 """Power transforms of the observations, each value standing for an interval around itself."""
 
 import numpy as np
-from scipy import special
 
 from stochcal.core.arrays import Floats
 from stochcal.core.storage import stored
@@ -18,14 +17,6 @@ def modulus(values: Floats, power: float) -> Floats:
     """John & Draper's (1980) transform: Box-Cox of 1 + |x|, with the sign of x."""
     size = np.abs(values)
     return np.copysign(np.log1p(size) if power == 0 else ((1 + size) ** power - 1) / power, values)
-
-
-def quantile_residuals(below: Floats, inside: Floats, above: Floats) -> Floats:
-    """Dunn & Smyth's (1996), from the log probabilities of an interval and of either side."""
-    share = np.random.default_rng(0).random(inside.shape[-1])
-    below = np.logaddexp(below, inside + np.log(share))
-    above = np.logaddexp(above, inside + np.log1p(-share))
-    return np.sign(above - below) * special.ndtri_exp(np.minimum(below, above))
 
 
 def lattice_step(values: Floats) -> float:

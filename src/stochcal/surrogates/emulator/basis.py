@@ -105,13 +105,13 @@ class Bases:
 def basis(problem: Problem, ensemble: Ensemble) -> Bases | None:
     """The candidate bases, or None for a method that has no use for them."""
     has_basis = METHODS[problem.method_for(ensemble)].has_basis
-    return default_bases(problem, ensemble) if has_basis else None
+    return default_bases(problem.per_run, ensemble) if has_basis else None
 
 
 def default_bases(problem: Problem, ensemble: Ensemble) -> Bases:
     ensemble = problem.prepare(ensemble).without_stray_replicates()
     outputs = Outputs.of(ensemble.grid)
-    weighting = fit_weighting(ensemble, problem.observation_model(ensemble.grid), outputs)
+    weighting = fit_weighting(ensemble, problem.observation_models(ensemble.grid), outputs)
     origin = ensemble.means[np.argmin(weighting.misfit)]
     offsets = (ensemble.means - origin) * weighting.weight
     distance = np.linalg.norm(offsets, axis=1)

@@ -69,7 +69,9 @@ def default_emulator(problem: Problem, ensemble: Ensemble, bases: Bases | None =
     failures = fit_failure_region(inputs, failed)
     inner = local or chosen[False]
     best_runs = np.argsort(misfit[inner.basis.kept])[:10]
-    usual = inner.usual_variance(best_runs) if ensemble.wave.any() else np.inf
+    # The best runs of one experiment say nothing of how near another's should be.
+    is_focused = ensemble.wave.any() and not problem.study.has_experiments
+    usual = inner.usual_variance(best_runs) if is_focused else np.inf
     return Emulator(
         ensemble.grid,
         ensemble.settings,
