@@ -1,7 +1,7 @@
 """Each error family and each kind of parameter, against an exact posterior. The data are synthetic.
 
 Run as `python -m benchmarks.kinds [CASE[:SEEDS] ...]`. The exact posteriors weight draws of SciPy's
-priors by SciPy's densities, with any δ integrated out by plain Monte Carlo.
+priors by SciPy's densities, with any δ integrated out on a lattice.
 """
 
 import sys
@@ -20,6 +20,10 @@ from benchmarks.harness import on_all_cores, publish
 T = np.linspace(0.5, 6, 12)
 RANGES = {"a": {"low": 1, "high": 3}, "k": {"low": 0.1, "high": 1}}
 DELTA = {"correlation": "exponential", "length": 2}
+LATTICE, LAG_ONE = np.linspace(-6, 6, 241), np.exp(-(T[1] - T[0]) / 2)
+TRANSITION = special.softmax(
+    -((LATTICE - LAG_ONE * LATTICE[:, None]) ** 2) / 2 / (1 - LAG_ONE**2), 1
+)
 
 
 def decay(p: dict) -> np.ndarray:
@@ -45,7 +49,7 @@ class Case:
     prior: Callable[[int, np.random.Generator], dict] = uniform
     columns: dict = field(default_factory=dict)
     with_delta: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
-    draws: int = 400_000
+    draws: int = 200_000
 
     def study(self) -> dict:
         return {
@@ -55,16 +59,24 @@ class Case:
             "discrepancy": "none",
         } | self.keys
 
+    def _without_delta(self, mean: np.ndarray) -> float:
+        """The log likelihood by the forward algorithm, since this δ is a Markov chain."""
+        logs = self.log_density(
+            self.with_delta(mean, self.keys["discrepancy"]["sd"] * LATTICE[:, None])
+        )
+        belief, total = special.softmax(-(LATTICE**2) / 2), logs.max(axis=0).sum()
+        for likelihood in np.exp(logs - logs.max(axis=0)).T:
+            total += np.log(evidence := belief @ likelihood + 1e-300)
+            belief = belief * likelihood / evidence @ TRANSITION
+        return total
+
     def exact(self) -> tuple[pd.DataFrame, np.ndarray]:
         """Draws of the prior, and their weights."""
         rng = np.random.default_rng(0)
         theta = self.prior(self.draws, rng)
         mean = self.model(theta)
         if self.with_delta:
-            covariance = self.keys["discrepancy"]["sd"] ** 2 * np.exp(-abs(T - T[:, None]) / 2)
-            deltas = stats.qmc.MultivariateNormalQMC(0 * T, covariance, rng=rng).random(4096)
-            each = (self.log_density(self.with_delta(own, deltas)).sum(axis=1) for own in mean)
-            return pd.DataFrame(theta), special.softmax([*map(special.logsumexp, each)])
+            return pd.DataFrame(theta), special.softmax([*map(self._without_delta, mean)])
         return pd.DataFrame(theta), special.softmax(self.log_density(mean).sum(axis=1))
 
 

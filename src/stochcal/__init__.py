@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from stochcal.core.errors import StudyError
 
 if TYPE_CHECKING:
-    from stochcal.api import Hooks, Inaccurate, NotConverged, Result, Unreliable, load, run
+    from stochcal.api import Hooks, Inaccurate, NotConverged, Result, Unreliable, load, rivals, run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "StudyError",
     "Unreliable",
     "load",
+    "rivals",
     "run",
 ]
 

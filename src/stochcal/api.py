@@ -21,7 +21,7 @@ from stochcal.core.installed import is_installed, loaded_libraries
 from stochcal.core.threads import one_thread
 from stochcal.data.ensemble import Ensemble
 from stochcal.data.matrices import with_tables
-from stochcal.data.tables.read import tidy
+from stochcal.data.tables.read import read_table, tidy
 from stochcal.inference.accuracy import Accuracy
 from stochcal.inference.campaign import Campaign
 from stochcal.pipeline.folder import taken_over
@@ -37,8 +37,16 @@ from stochcal.problem.suitability import check_inputs
 from stochcal.study.functions import own_imports
 from stochcal.study.load import build_study, load_study
 from stochcal.study.simulators import PythonSimulator
+from stochcal.study.tables import Table
 
-_WRITTEN = ("*.nc", "summary.csv", "predictions.csv", "converged.txt", "report.html")
+_WRITTEN = (
+    "*.nc",
+    "summary.csv",
+    "predictions.csv",
+    "scenario*.csv",
+    "converged.txt",
+    "report.html",
+)
 _BESIDE = ("verdict.json", "figures/*", "analyses/*/*", "logs/*.seconds")
 
 
@@ -61,6 +69,21 @@ class Result:
         """The four predictions on the simulator's grid, as in predictions.csv."""
         self._run_if_missing("predictions.nc", "predict")
         return self._results.predictions
+
+    @property
+    def scenarios(self) -> pd.DataFrame:
+        """The field under each scenario, as in scenarios.csv."""
+        return self._of_scenarios("scenarios.csv")
+
+    @property
+    def scenario_differences(self) -> pd.DataFrame:
+        """Each scenario `less` each one before it, as in scenario_differences.csv."""
+        return self._of_scenarios("scenario_differences.csv")
+
+    def _of_scenarios(self, name: str) -> pd.DataFrame:
+        if not (file := self._results.folder / name).exists():
+            raise StudyError("the study has no `scenarios`, or has not been run as far as them")
+        return read_table(Table(file=file, decimal="."))
 
     @property
     def distance(self) -> float:
@@ -105,7 +128,8 @@ class Result:
         source, folder = self._results.folder, Path(folder)
         self._run_if_missing("predictions.nc", "predict")
         self._run_if_missing("accuracy.nc", "assess")
-        self._run_if_missing("report.html", *_reporting(self.problem))
+        made = {path.name for path in source.glob("analyses/*")}
+        self._run_if_missing("report.html", *(n for n in _reporting(self.problem) if n not in made))
         if folder.resolve() != source.resolve():
             with taken_over(folder):
                 retire(folder)
@@ -161,6 +185,7 @@ def run(
         if results is None:
             work = _temporary(problem, cores)
             _calibrate(work)
+            _run_stages(work, *["scenarios"] * bool(given.scenarios))
             return _trusted(work)
         file = Path(study) if study else None
         folder = results_folder(Path(results), file) if file else Path(results, name)
@@ -184,6 +209,19 @@ def load(folder: Path | str) -> Result:
     if not emulator.is_file() or file_digest(emulator) != snapshot.emulator:
         raise StudyError(f"the draws in {folder} are not from its emulator: run the study again")
     return Result(_private_copy(folder, snapshot.problem()))
+
+
+def rivals(*studies: Result | Path | str) -> pd.DataFrame:
+    """Bayes factors and leave-one-out scores of results, or their folders, for the same data."""
+    from stochcal.analyses.rivals import compared
+    from stochcal.pipeline.rivals import rival_of
+
+    if len(studies) < 2:
+        raise StudyError("give at least two finished studies")
+    results = [study if isinstance(study, Result) else load(study) for study in studies]
+    names = [result.problem.study.name for result in results]
+    names = [n if names.count(n) == 1 else f"{n} ({at})" for at, n in enumerate(names, 1)]
+    return compared({n: rival_of(own._results, n) for n, own in zip(names, results, strict=True)})
 
 
 def make_ensemble(problem: Problem, folder: Path | None = None, cores: int = 1) -> Ensemble:

@@ -31,11 +31,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"stochcal {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     made = {}
-    for action in (_init, _check, _run, _paper, _next, _forget, _restore):
+    for action in (_init, _check, _run, _paper, _next, _rivals, _forget, _restore):
         name, text = action.__name__.lstrip("_"), action.__doc__
         made[name] = command = commands.add_parser(name, help=text, description=text)
         command.set_defaults(action=action)
-        if name not in ("init", "paper"):
+        if name not in ("init", "paper", "rivals"):
             command.add_argument("study", type=Path, metavar="STUDY.yaml")
         if name != "init":
             text = "where each study's folder goes (default: results)"
@@ -48,6 +48,12 @@ def _parser() -> argparse.ArgumentParser:
     made["init"].add_argument("folder", type=Path, metavar="DIR")
     made["check"].add_argument(
         "--try", dest="try_one", action="store_true", help="make one run, and check its output"
+    )
+    made["rivals"].add_argument(
+        "studies", type=Path, nargs="+", metavar="STUDY.yaml", help="or its results' folder"
+    )
+    made["rivals"].add_argument(
+        "--output", type=Path, metavar="FILE.csv", help="write the table too"
     )
     made["forget"].add_argument("what", choices=["design", "failures", "runs"])
     return parser
@@ -106,6 +112,18 @@ def _paper(args: argparse.Namespace) -> int:
 def _next(args: argparse.Namespace) -> int:
     """Write the next settings to run for an `ensemble` study."""
     return _launch(args, [args.study], "next.csv", "next")
+
+
+def _rivals(args: argparse.Namespace) -> None:
+    """Compare finished studies of the same observations."""
+    from stochcal.api import rivals
+    from stochcal.data.tables import write_csv
+
+    each = (argparse.Namespace(study=study, results=args.results) for study in args.studies)
+    table = rivals(*(own.study if own.study.is_dir() else _folder(own) for own in each))
+    print(table.set_index("study").T.rename_axis(columns=None).round(2).to_string())
+    if args.output:
+        write_csv(table, args.output)
 
 
 def _launch(args: argparse.Namespace, studies: list[Path], product: str, target: str = "") -> int:

@@ -83,3 +83,24 @@ rule simulate_batch:
         command=project.command("simulate"),
     shell:
         STAGE
+
+
+rule scenario_batch:
+    """Make a batch of the scenarios' runs, on a cluster."""
+    input:
+        project.inputs("scenario_batch"),
+    output:
+        runs=path("waves/scenarios_{batch}_of_{batches}.txt"),
+    log:
+        path("logs/scenario_batch.{batch}_of_{batches}.log"),
+    conda:
+        ENVIRONMENT
+    threads: requests.run_threads
+    resources:
+        mem_mb=requests.run_memory,
+        runtime=requests.scenario_minutes,
+    params:
+        settings=project.settings("scenario_batch"),
+        command=project.command("scenario_batch"),
+    shell:
+        STAGE

@@ -1,6 +1,6 @@
 """Put runs that end early, or leave rows out, on the grid of a whole one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -24,6 +24,31 @@ def grid_of(
 ) -> pd.DataFrame:
     """A run's states and coordinates, in their canonical order."""
     return read_run(table, OutputReader(observations, coordinates, OUTPUT))[0]
+
+
+def as_run_table(
+    grid: pd.DataFrame, example: pd.DataFrame | None
+) -> Callable[[Floats], pd.DataFrame]:
+    """From values on the grid to a table laid out like the example, or else a long one."""
+    alignment = Alignment(grid, grid[:0])
+    if example is not None:
+        alignment.values(example)
+    shortcut, _, place = next(iter(alignment._by_length.values()), (None, grid, np.zeros(0, int)))
+    if shortcut is None:
+        return lambda values: grid.assign(value=values)
+    first, source = shortcut.first, np.full(len(shortcut.value_columns) * len(shortcut.first), -1)
+    source[shortcut.order] = place
+    columns = {
+        name: first[name].array
+        for name in first
+        if name in shortcut.keys or name in shortcut.value_columns
+    }
+
+    def table(values: Floats) -> pd.DataFrame:
+        cells = np.append(values, np.nan)[source].reshape(-1, len(first))
+        return pd.DataFrame(columns | dict(zip(shortcut.value_columns, cells, strict=True)))
+
+    return table
 
 
 class Alignment:

@@ -51,7 +51,7 @@ class Wave:
         return self.settings.iloc[rows].reset_index(drop=True)
 
 
-@stored("ensemble", "settings wave grid values setting_of_run failures is_random")
+@stored("ensemble", "settings wave grid values setting_of_run failures is_random example")
 class Ensemble:
     """Outputs χ(θ_j) for each replicate of each setting j."""
 
@@ -67,6 +67,8 @@ class Ensemble:
     failures: tuple[Failure, ...] = ()
     is_random: bool = False
     """Whether the runs are known to have used their seeds, replicates or none."""
+    example: pd.DataFrame | None = None
+    """One run's table, as the simulator gave it."""
 
     @cached_property
     def replicates(self) -> Integers:

@@ -152,14 +152,18 @@ def transform_observations(study: Study, observations: pd.DataFrame) -> pd.DataF
     return observations.assign(value=transformed, sd=sd)
 
 
-def log_jacobian(study: Study, observations: pd.DataFrame) -> float:
-    """What takes a density of the transformed observations to one in the user's units."""
+def log_slopes(study: Study, observations: pd.DataFrame) -> Floats:
+    """What takes the density of each transformed observation to one in the user's units."""
     # Counts and censored values have probabilities, which no transform changes.
     has_density = ~observations["state"].map(lambda state: study.error_of(state).is_of_counts)
-    total, observations = 0.0, observations[has_density & (observations.get(CENSORED, 0) == 0)]
+    has_density, found = (
+        has_density & (observations.get(CENSORED, 0) == 0),
+        np.zeros(len(observations)),
+    )
     for transform, own in transformed_states(study, observations["state"]):
+        own = own & has_density.to_numpy()
         value, sd = observations.loc[own, ["value", "sd"]].to_numpy(float).T
         # A root's slope is infinite at zero, so there the least positive value stands for the sd.
         sd = np.where(sd > 0, sd, np.min(value, where=value > 0, initial=1))
-        total += np.log(transform.sd(value, sd) / sd).sum()
-    return float(total)
+        found[own] = np.log(transform.sd(value, sd) / sd)
+    return found

@@ -2,7 +2,7 @@
 
 import math
 
-from stochcal.data.transforms import log_jacobian
+from stochcal.data.transforms import log_slopes
 from stochcal.inference.draws import Draws
 from stochcal.problem import Problem
 from stochcal.surrogates.density.pool import Pool
@@ -15,7 +15,7 @@ def log_evidence(
     problem: Problem, surrogate: Surrogate, draws: Draws, change: float = 0, refits_sd: float = 0
 ) -> tuple[float, float]:
     """And its sd. The normaliser moves by `change` without emulator variance or widening."""
-    space, units = problem.space, log_jacobian(problem.study, problem.observations)
+    space, units = problem.space, float(log_slopes(problem.study, problem.observations).sum())
     found, error = draws.log_normaliser, change
     if isinstance(surrogate, Pool) and not surrogate.is_emulator:
         # A widened likelihood is no density, and the families' are probabilities of intervals.

@@ -16,7 +16,7 @@ from stochcal.surrogates.protocol import Surrogate
 class Posterior:
     def __init__(self, problem: Problem, surrogate: Surrogate, cores: int = 1) -> None:
         self.parameters, self.run_space, self.cores = problem.space, problem.spaces.run, cores
-        self.problem = problem
+        self.problem, self.surrogate = problem, surrogate
         self.model = problem.observation_model(surrogate.grid)
         self.space = problem.space.followed_by(self.model.priors)
         self.likelihood = surrogate.likelihood(problem.study, self.model, cores)

@@ -77,12 +77,26 @@ def simulator_at(
 def predictive_draws(
     problem: Problem, surrogate: Surrogate, draws: Draws, points: pd.DataFrame
 ) -> dict[str, Floats]:
+    """`quantities_at` as many evenly spaced draws as memory allows."""
+    count = int(np.clip(_VALUES_HELD // (len(problem.observations) + len(points)), 200, 2000))
+    return quantities_at(
+        problem, surrogate, draws.thinned(count), points, problem.random("predict")
+    )
+
+
+def quantities_at(
+    problem: Problem,
+    surrogate: Surrogate,
+    rows: pd.DataFrame,
+    points: pd.DataFrame,
+    rng: np.random.Generator,
+) -> dict[str, Floats]:
     """Each quantity, points × draws, in the user's units; δ alone stays transformed.
 
     A point's own `sd` is the error of its observation. A transform carries it by the slope at the
     point's `value`, as in the likelihood, or without one by the slope at the field.
     """
-    posterior, rng = Posterior(problem, surrogate), problem.random("predict")
+    posterior = Posterior(problem, surrogate)
     grid, model = surrogate.grid, posterior.model
     both = pd.concat([model.points[grid.columns], points[grid.columns]], ignore_index=True)
     layout = Layout.of(grid, locate(grid, both, anywhere=surrogate.is_scattered))
@@ -92,13 +106,10 @@ def predictive_draws(
     states = layout.points.iloc[wanted].groupby("state").indices
     draw_field = posterior.likelihood.field_sampler(layout, observed, rng)
 
-    count = int(np.clip(_VALUES_HELD // len(both), 200, 2000))
-    table = draws.table()[posterior.space.names].to_numpy()
-    chosen = table[np.linspace(0, len(table) - 1, count).astype(int)]
+    chosen, count = rows[posterior.space.names].to_numpy(), len(rows)
     out = np.empty((len(QUANTITIES), len(points), count))
-    for batch in np.array_split(
-        np.arange(count), min(-(-count * len(both) // _VALUES_AT_ONCE), count // 8)
-    ):
+    batches = min(-(-count * len(both) // _VALUES_AT_ONCE), max(count // 8, 1))
+    for batch in np.array_split(np.arange(count), batches):
         drawn = FieldDraws(*(each[wanted] for each in draw_field(*posterior.split(chosen[batch]))))
         out[:, :, batch] = _quantities(problem, drawn, states, *stated)
     return dict(zip(QUANTITIES, out, strict=True))

@@ -61,7 +61,15 @@ class Conditional:
         error_sd, relative_sd = np.zeros((2, *shape))
         standard, count = self.rng.standard_normal(shape), np.full(shape, np.nan)
         found = FieldDraws(
-            mean, delta, realization, outside, error_sd, standard, relative_sd, count
+            mean,
+            realization,
+            delta,
+            realization.copy(),
+            outside,
+            error_sd,
+            standard,
+            relative_sd,
+            count,
         )
         for name, state in self.model.states.items():
             rows, own = self.layout.states[name].rows, state.nuisances

@@ -100,18 +100,19 @@ class Continuous(Family):
         variance = np.maximum(variance, 1e-10 * at_datum)
         scale = self.scale(mean + variance / (variance + at_datum) * (y - mean))
         rough = self._at_scale(y - mean, side, variance, scale)
-        if side:
-            return rough
         sd = np.sqrt(variance * np.maximum(1 - variance * rough.curvature, 1e-16))
         offsets = variance * rough.slope + np.multiply.outer(_NODES, sd)
-        errors = y - mean - offsets
-        ratios = self._log_shape(errors, self.scale(mean + offsets)) - self._log_shape(
-            errors, scale
-        )
+        errors, own = y - mean - offsets, self.scale(mean + offsets)
+        ratios = self._log_shape(errors, side, own) - self._log_shape(errors, side, scale)
+        if side:  # Across a sharp limit the nodes mislead, and only the scale there matters.
+            ratios = np.where(variance < at_datum, ratios, 0)
         return _from_nodes(offsets, (ratios.T + _LOG_WEIGHTS).T + rough.log_z, variance)
 
-    def _log_shape(self, error: Floats, scale: Floats) -> Floats:
+    def _log_shape(self, error: Floats, side: float, scale: Floats) -> Floats:
         squares, df = (error / scale) ** 2, self.df
+        if side:
+            inside = -side * error / scale
+            return special.log_ndtr(inside) if df is None else np.log(special.stdtr(df, inside))
         return -np.log(scale) - (squares if df is None else (df + 1) * np.log1p(squares / df)) / 2
 
     def _at_scale(self, residual: Floats, side: float, variance: Floats, scale: Floats) -> Tilted:
@@ -180,9 +181,10 @@ class Counts(Family):
     def _log_likelihood(self, y: Floats, side: float, logit: Floats) -> Floats:
         if not side:
             return self._log_mass(y, logit)
-        tail = special.betainc if side > 0 else special.betaincc
+        # The complement's own function is far slower.
+        shapes = self._beta(y + (side < 0))[:: int(side)]
         # Where the tail underflows, it is little more than its first term.
-        found = np.log(tail(*self._beta(y + (side < 0)), special.expit(logit)))
+        found = np.log(special.betainc(*shapes, special.expit(side * logit)))
         return np.fmax(found, self._log_mass(y, logit))
 
     def _derivatives(self, y: Floats, side: float, logit: Floats) -> tuple[Floats, Floats]:

@@ -79,6 +79,17 @@ class GaussianLikelihood:
             without[:, rows] = np.logaddexp(without[:, rows], each)
         return total - without
 
+    def fresh(self, theta: Floats, values: Values, rng: np.random.Generator) -> Floats:
+        model, best = self.model, np.full(len(theta), -np.inf)
+        conditional = Conditional(model, model.layout, np.arange(len(model.values)), rng)
+        simulated = np.tile(model.values[:, None], len(theta))
+        for component in self.components(theta):
+            score = component.log_weight + rng.gumbel(size=len(component.rows))
+            rows = component.rows[leads := score > best[component.rows]]
+            drawn = component.moments.mean + conditional.departure(component.moments)
+            best[rows], simulated[:, rows] = score[leads], drawn[:, leads]
+        return model.draw(simulated, values, rng)
+
     def replicate(
         self, theta: Floats, values: Values, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:

@@ -37,6 +37,8 @@ class FieldDraws(NamedTuple):
 
     simulator: Floats
     """The mean of χ over its realizations, in the user's units."""
+    realization: Floats
+    """The χ that was observed."""
     delta: Floats
     field: Floats
     """κ χ + δ, for the realization that was observed."""
@@ -68,6 +70,9 @@ class Likelihood(Protocol):
 
     def left_out(self, theta: Floats, values: Values) -> Floats:
         """log p(y_i | the other observations, θ, φ): observations × batch."""
+
+    def fresh(self, theta: Floats, values: Values, rng: np.random.Generator) -> Floats:
+        """Data drawn anew from the model, with another realization and δ: observations × batch."""
 
     def replicate(
         self, theta: Floats, values: Values, rng: np.random.Generator

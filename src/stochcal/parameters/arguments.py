@@ -72,7 +72,9 @@ class Arguments:
         found: dict[str, Value] = {**row, **self.fixed, **{n: round(row[n]) for n in self.whole}}
         for name, choices in self.choices.items():
             found[name] = max(choices, key=lambda choice: row[indexed(name, choice)])
-        return {name: found[name] for name in self.names}
+        # With experiments, a study's own row has columns such as `effect[A]` for some names.
+        is_whole_run = all(name in found for name in self.names)
+        return {name: found[name] for name in self.names} if is_whole_run else found
 
     def table(self, settings: pd.DataFrame) -> pd.DataFrame:
         """The settings as the simulator is given them."""

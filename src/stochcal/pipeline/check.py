@@ -44,6 +44,14 @@ def check(problem: Problem, file: Path, folder: Path, try_one: bool = False) -> 
         yield f"start: {len(start.ensemble.values):,} finished runs, which are not counted"
     kept = len(campaign.ledger)
     yield _count_runs(problem) + (f"; {kept:,} settings are already chosen" if kept else "")
+    if count := len(problem.study.scenarios):
+        fewest, most = map(problem.study.runs_of_a_scenario, (False, True))
+        each = (
+            f"{most:,}"
+            if fewest == most
+            else f"{fewest:,} if the simulator is deterministic, else {most:,}"
+        )
+        yield f"scenarios: {count}, with further runs for each: {each}"
     if try_one:
         with locked(folder):
             claim(folder, file)

@@ -201,7 +201,11 @@ class Project:
             study = self.plans[wildcards.study].study
             names = [ORIGIN, *(file for each in STAGES[stage].reads for file in outputs(each))]
             names += [f"analyses/{a}/report.html" for a in study.sections if stage == "report"]
-            runs = {"gather": self.last_runs, "validate": self.shared_with_validation}.get(stage)
+            runs = {
+                "gather": self.last_runs,
+                "validate": self.shared_with_validation,
+                "scenarios": self.scenario_batches,
+            }.get(stage)
             return [self.path(n, wildcards.study) for n in names] + (
                 runs(wildcards) if runs else []
             )
@@ -265,6 +269,13 @@ class Project:
         study = self.plans[wildcards.study].study
         shared = study.runnable and (study.validation.waves or len(study.budget.wave_sizes()) == 1)
         return self.batches(wildcards.study, 0) if shared else self.verification(wildcards)
+
+    def scenario_batches(self, wildcards: Wildcards) -> list[str]:
+        """On one machine, the analysis shares its runs among the cores itself."""
+        count = self.requests.scenario_jobs(wildcards.study)
+        return [
+            self.path(f"waves/scenarios_{i}_of_{count}.txt", wildcards.study) for i in range(count)
+        ]
 
     def last_designs(self, _: Wildcards) -> list[str]:
         runnable = (name for name, plan in self.plans.items() if plan.study.runnable)

@@ -14,6 +14,7 @@ _FITTING_MB = 4000
 _RUN_MB = 2000
 _UNKNOWN_MINUTES = 240
 _SHARED_THREADS = 4
+_MOST_SCENARIO_JOBS = 100
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,24 @@ class Requests:
 
         def of(wildcards: Wildcards, threads: int, attempt: int) -> int:
             run = self.plans[wildcards.study].resources
-            at_once = max(1, threads // run.threads) if name == "validate" else 0
+            at_once = max(1, threads // run.threads) if name in ("validate", "scenarios") else 0
             return _FITTING_MB * attempt + at_once * (run.mem_mb or 0)
 
         return of
+
+    def scenario_jobs(self, study: str) -> int:
+        plan = self.plans[study]
+        batch = self.cluster and plan.batch(True)
+        return min(-(-self._scenario_runs(study) // batch), _MOST_SCENARIO_JOBS) if batch else 0
+
+    def _scenario_runs(self, name: str) -> int:
+        """At most, for one experiment, with those that show whether a scenario changes the past."""
+        study = self.plans[name].study
+        return (len(study.scenarios) + 1) * study.runs_of_a_scenario() * bool(study.scenarios)
+
+    def scenario_minutes(self, wildcards: Wildcards) -> int:
+        each = -(-self._scenario_runs(wildcards.study) // int(wildcards.batches))
+        return each * (self.plans[wildcards.study].resources.runtime or 0) or _UNKNOWN_MINUTES
 
     def run_threads(self, wildcards: Wildcards) -> int:
         plan = self.plans[wildcards.study]

@@ -15,6 +15,7 @@ import pandas as pd
 
 from stochcal.core import storage
 from stochcal.core.atomic import replace_text
+from stochcal.core.errors import StudyError
 from stochcal.core.library import resolve
 from stochcal.core.threads import one_thread
 from stochcal.data.ensemble import Ensemble, Wave
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from stochcal.inference.accuracy import Accuracy
     from stochcal.inference.campaign import Campaign
     from stochcal.inference.outcome import Outcome
+    from stochcal.inference.scenario_runs import ScenarioRuns
 
 
 @dataclass
@@ -56,7 +58,10 @@ class Results:
         with one_thread() if stage.reads or stage.kind == "analysis" else nullcontext():
             product = function(**arguments)
             if stage.kind == "analysis":
+                beside = {file: product.tables.pop(Path(file).stem) for file in stage.writes[1:]}
                 self._write_analysis(self.folder / stage.writes[0], product, stage.chart)
+                for file, table in beside.items():
+                    self.write(file, table)
             elif inspect.signature(function).return_annotation is not None:
                 for file in stage.writes:
                     self.write(file, product)
@@ -106,6 +111,19 @@ class Results:
         from stochcal.inference.campaign import Campaign
 
         return Campaign(self.problem, self.store, self.cores, self.on_a_cluster)
+
+    @property
+    def scenario_runs(self) -> ScenarioRuns:
+        from stochcal.inference.scenario_runs import ScenarioRuns
+        from stochcal.simulators.simulation import Simulation
+
+        study = self.problem.study
+        if not study.scenarios:
+            raise StudyError("there is nothing to run: give the study `scenarios`")
+        simulation = Simulation(
+            study.simulator, study.seed, self.store, self.cores, on_a_cluster=self.on_a_cluster
+        )
+        return ScenarioRuns(self.problem, self.ensemble, self.draws, simulation)
 
     @cached_property
     def ensemble(self) -> Ensemble:

@@ -18,7 +18,7 @@ _SUFFIX = ".read"
 @contextmanager
 def noting_side_files(study: Study, log: Path) -> Iterator[None]:
     """Keep beside a job's log the digests of the other files that it reads."""
-    has_code = study.constraint or study.closed_form or study.hooks
+    has_code = study.constraint or study.closed_form or study.hooks or study.derived
     with tracing() if has_code else nullcontext(Trace()) as trace:
         yield
     named, results = {*map(Path.resolve, study_files(study))}, log.resolve().parents[1]

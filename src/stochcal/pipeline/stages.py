@@ -68,13 +68,18 @@ def emulate(results: Results) -> None:
 
 
 def calibrate(results: Results) -> None:
+    from stochcal.inference.arviz_groups import arviz_groups
     from stochcal.inference.calibrate import calibrate
+    from stochcal.inference.derived import with_quantities
     from stochcal.pipeline.snapshot import Snapshot
 
     problem, surrogate, folder = results.problem, results.surrogate, results.folder
     with results.simulator_held():
         draws = calibrate(problem, surrogate, results.cores)
-    draws.save(folder / "posterior.nc")
+        if problem.study.derived:
+            draws = with_quantities(problem, surrogate, results.ensemble, draws)
+        groups = arviz_groups(problem, surrogate, draws)
+    draws.save(folder / "posterior.nc", groups)
     results.write("summary.nc", draws.summary)
     results.write("summary.csv", draws.summary)
     results.write("study.nc", Snapshot.of(problem, folder / "emulator.nc"))
@@ -90,6 +95,12 @@ def converge(results: Results) -> str:
         kept = f"; the draws are in {results.folder / 'posterior.nc'}" if results.is_kept else ""
         raise StudyError(f"{error}{kept}") from None
     return f"R-hat is within its limit, and ESS is at least {ess}\n"
+
+
+def scenario_batch(results: Results, batch: int, batches: int) -> None:
+    runs = results.scenario_runs
+    made = runs.simulation.obtain(runs.planned()[batch::batches])
+    results.write(f"waves/scenarios_{batch}_of_{batches}.txt", f"{len(made)} runs\n")
 
 
 def page(results: Results, analysis: str) -> None:

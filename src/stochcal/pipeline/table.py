@@ -1,7 +1,7 @@
 """The table of stages, from which the rules, the reruns and the Python API's steps follow."""
 
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from stochcal.core.errors import StudyError
@@ -15,6 +15,7 @@ class Stage:
     reads: tuple[str, ...] = ()
     """The stages whose files it reads."""
     writes: tuple[str, ...] = ()
+    """An analysis writes its folder, and may put some of its tables beside the summary."""
     ignores: Set[str] = frozenset({"title"})
     """Keys of a study. A new key thus errs towards rerunning."""
     minutes: int = 60
@@ -26,8 +27,9 @@ class Stage:
     """For an analysis with a figure: the module whose `chart` draws it."""
 
 
-_LATE = {"title", "predict", "analyses", "validation"}
-_SAMPLING = _LATE | {"sampler", "hyperparameters"}
+_SCENARIOS = {"scenarios", "scenario_runs"}
+_LATE = {"title", "predict", "analyses", "validation"} | _SCENARIOS
+_SAMPLING = _LATE | {"sampler", "hyperparameters", "derived"}
 _METHOD = _SAMPLING | {"components", "closed_form"}
 _DRAWS = ("emulate", "calibrate", "converge")
 _OUTCOME = ("gather", "basis", *_DRAWS, "assess", "predict")
@@ -81,6 +83,26 @@ STAGES = {
         _LATE - {"predict"},
     ),
     "holdout": analysis("analyses.holdout:holdout", _DRAWS, _LATE, "figures.analyses.holdout"),
+    "scenario_batch": Stage(
+        "pipeline.stages:scenario_batch", ("gather", *_DRAWS), ignores=_LATE - _SCENARIOS
+    ),
+    "scenarios": replace(
+        analysis(
+            "analyses.scenarios:scenarios",
+            ("gather", *_DRAWS),
+            _LATE - _SCENARIOS,
+            "figures.analyses.scenarios",
+            parallel=True,
+        ),
+        writes=("analyses/scenarios", "scenarios.csv", "scenario_differences.csv"),
+    ),
+    "history": analysis("analyses.history:history", _DRAWS, _LATE, "figures.analyses.history"),
+    "measure": analysis(
+        "analyses.measure:measure",
+        ("gather", *_DRAWS),
+        _LATE - {"predict"},
+        "figures.analyses.measure",
+    ),
     "record": analysis("builtin.river.record:record", _DRAWS, _LATE, "builtin.river.record"),
     "compare": analysis(
         "analyses.compare:compare",
@@ -128,7 +150,7 @@ ANALYSES = [name for name, stage in STAGES.items() if stage.kind == "analysis"]
 
 def outputs(name: str) -> list[str]:
     """The files and folders that the stage's rule declares."""
-    return [path + "/section.json" * (name in ANALYSES) for path in STAGES[name].writes]
+    return [path + "/section.json" * path.startswith("analyses/") for path in STAGES[name].writes]
 
 
 def following(name: str) -> list[str]:
@@ -140,5 +162,7 @@ def following(name: str) -> list[str]:
 
 
 def check_analyses(study: Study) -> None:
+    if "scenarios" in study.analyses and not study.scenarios:
+        raise StudyError("analyses: there are no `scenarios` to run")
     for name in set(study.analyses).difference(ANALYSES):
         raise StudyError(f"analyses: {name!r} is not one of {', '.join(ANALYSES)}")

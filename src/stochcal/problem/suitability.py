@@ -11,6 +11,7 @@ from stochcal.data.ensemble import Ensemble
 from stochcal.data.grid import locate
 from stochcal.data.points import default_points
 from stochcal.data.tables import read_points
+from stochcal.data.tables.names import suggest
 from stochcal.data.tables.unused import check_unused
 from stochcal.problem.problem import Problem
 from stochcal.problem.settings import check_choices
@@ -25,6 +26,27 @@ def check_inputs(problem: Problem) -> None:
     check_simulator(problem.study.simulator, problem.spaces.run.arguments.names)
     if problem.study.predict:
         read_points(problem.study.predict)
+    if problem.study.derived:
+        problem.study.derived.load()
+    _check_scenarios(problem)
+
+
+def _check_scenarios(problem: Problem) -> None:
+    arguments = problem.spaces.run.arguments
+    for scenario, changes in problem.study.scenarios.items():
+        for name, value in changes.items():
+            where, choices = f"scenarios.{scenario}", arguments.choices.get(name)
+            if name not in arguments.names:
+                hint = suggest(name, arguments.names)
+                raise StudyError(
+                    f"{where}: {name!r} is no parameter; {hint}. Give it its usual value in "
+                    "`parameters`"
+                )
+            is_text = bool(choices) or isinstance(arguments.fixed.get(name), str)
+            if isinstance(value, str) != is_text:
+                raise StudyError(
+                    f"{where}: {name!r} must be {'text' if is_text else 'a number'}, not {value!r}"
+                )
 
 
 def check_grid(problem: Problem, grid: pd.DataFrame, anywhere: bool = False) -> None:

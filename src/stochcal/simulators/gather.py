@@ -33,9 +33,8 @@ def gather(
     tables = [run.output for _, run in distinct.values() if run.output is not None]
     if not tables:
         all_failed([run.failure for _, run in distinct.values() if run.failure])
-    alignment = Alignment(
-        grid_of(max(tables, key=len), observations, coordinates), observations, predicted
-    )
+    longest = max(tables, key=len)
+    alignment = Alignment(grid_of(longest, observations, coordinates), observations, predicted)
     outputs_within_limits(len(alignment.grid), len(tables), OUTPUT)
     values = np.empty((len(tables), len(alignment.grid)))
     numbers: dict[Any, int] = {}
@@ -64,6 +63,7 @@ def gather(
         np.array(setting_of_run),
         tuple(failures),
         any(run.drew for _, run in distinct.values()),
+        longest,
     )
 
 

@@ -19,7 +19,7 @@ from stochcal.study.design import Budget, Design
 from stochcal.study.functions import UserFunction
 from stochcal.study.methods import METHODS, FamilyName, Method
 from stochcal.study.observation import EVERY_STATE, Discrepancy, Error, TransformName, per_state
-from stochcal.study.parameters import Parameter, PerExperiment, Value, check_together
+from stochcal.study.parameters import Fixed, Parameter, PerExperiment, Value, check_together
 from stochcal.study.simulators import (
     BuiltinSimulator,
     EnsembleSimulator,
@@ -105,7 +105,13 @@ class Study(Section):
     closed_form: UserFunction | None = None
     """For `direct`: `FILE:FUNCTION` from parameters to the mean outputs and their covariance."""
     analyses: list[str] = []  # noqa: RUF012
-    """To run by default and put in the report: `compare`, `sweep`, `sensitivity`, `validate`."""
+    """For the report: `compare`, `history`, `measure`, `sensitivity`, `sweep`, `validate`."""
+    derived: UserFunction | None = None
+    """`FILE:FUNCTION`, from a draw's parameters and its table of outputs to a dict of numbers."""
+    scenarios: dict[str, dict[str, Fixed]] = Field(default_factory=dict, max_length=20)
+    """For each name, the parameters that it changes. With none changed, it is a plain forecast."""
+    scenario_runs: int | None = Field(default=None, ge=20, le=20_000)
+    """For each scenario and experiment. By default 200, or 1,000 of a random simulator."""
     validation: Validation = Validation()
     """The settings of the `validate` target."""
     sampler: Sampler = Sampler()
@@ -127,7 +133,11 @@ class Study(Section):
     @property
     def sections(self) -> list[str]:
         """The analyses that the report holds."""
-        return list(dict.fromkeys([*(["holdout"] if self.holdout else []), *self.analyses]))
+        implied = [name for name in ("scenarios", "holdout") if getattr(self, name)]
+        return list(dict.fromkeys([*implied, *self.analyses]))
+
+    def runs_of_a_scenario(self, is_random: bool = True) -> int:
+        return self.scenario_runs or (1000 if is_random else 200)
 
     @property
     def traits(self) -> Method:
@@ -192,6 +202,8 @@ class Study(Section):
             raise ValueError(
                 f"`method: {self.method}` runs the simulator, which an ensemble cannot do"
             )
+        if self.scenarios and not self.runnable:
+            raise ValueError("`scenarios` run the simulator, which an ensemble cannot do")
         if self.design.start and not self.runnable:
             raise ValueError(
                 "`design.start` needs a simulator to run: add its runs to the ensemble"

@@ -120,6 +120,13 @@ class Discrepancy(TermSize):
     def multiplicative(self) -> bool:
         return self.kind in ("multiplicative", "both")
 
+    def without_delta(self) -> Discrepancy:
+        return (
+            Discrepancy(kind="multiplicative", kappa=self.kappa)
+            if self.multiplicative
+            else Discrepancy(kind="none")
+        )
+
     @model_validator(mode="before")
     @classmethod
     def _from_its_kind(cls, given: Any) -> Any:

@@ -109,6 +109,9 @@ class ProductLikelihood:
     def left_out(self, theta: Floats, values: Values) -> Floats:
         return self._joined(self._ask(lambda own, at: own.left_out(at, values), theta))
 
+    def fresh(self, theta: Floats, values: Values, rng: np.random.Generator) -> Floats:
+        return self._joined(self._ask(lambda own, at: own.fresh(at, values, rng), theta))
+
     def replicate(
         self, theta: Floats, values: Values, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from stochcal.likelihood.families import quantile_residuals
 from stochcal.surrogates.density.history import Steps
 from stochcal.surrogates.density.polynomial import fit_polynomial
 from stochcal.surrogates.density.repeats import find_repeats
-from stochcal.surrogates.density.scale import lattice_step, quantile_residuals
+from stochcal.surrogates.density.scale import lattice_step
 
 RNG = np.random.default_rng(0)
 THETA = RNG.normal(size=(250, 2)).repeat(2, axis=0)

@@ -141,6 +141,9 @@ class PooledLikelihood:
         """The Gaussian emulator's: the other families give no such conditionals."""
         return self.gaussian.left_out(theta, values)
 
+    def fresh(self, theta: Floats, values: Values, rng: np.random.Generator) -> Floats:
+        return self.gaussian.fresh(theta, values, rng)
+
     def replicate(
         self, theta: Floats, values: Values, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
@@ -156,6 +159,7 @@ class PooledLikelihood:
         def draw(theta: Floats, values: Values) -> FieldDraws:
             found = gaussian(theta, values)
             field = np.maximum(found.field - found.delta, floor) + found.delta
-            return found._replace(simulator=np.maximum(found.simulator, floor), field=field)
+            simulator, realization = np.maximum([found.simulator, found.realization], floor)
+            return found._replace(simulator=simulator, realization=realization, field=field)
 
         return draw
