@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from benchmarks import problems
+from benchmarks import kinds, problems
 from benchmarks.harness import on_all_cores, paper_keys, publish, study
 from stochcal.analyses.validate import (
     Synthetic,
@@ -23,7 +23,7 @@ from stochcal.data.ensemble import Ensemble
 from stochcal.sampling.chains import sample
 from stochcal.sampling.population import log_prior
 
-TRUTHS = 200
+TRUTHS, COUNTS = 200, ("poisson", "negative_binomial")
 
 
 def keys_of(name: str) -> dict:
@@ -31,6 +31,13 @@ def keys_of(name: str) -> dict:
         return paper_keys("river") | {"discrepancy": "none"}
     if name == "mean":
         return problems.noisy().study(observed="mean")
+    if name in COUNTS:
+        return {
+            "simulator": lambda p, _: pd.DataFrame({"t": kinds.T, "value": 15 * kinds.decay(p)}),
+            "parameters": kinds.RANGES,
+            "observations": pd.DataFrame({"t": kinds.T, "value": range(24, 0, -2)}),
+            "error": {"family": name},
+        }
     if name == "discrepancy":
         case = replace(problems.noisy(), noise_sd=None)
         return case.study(
@@ -78,7 +85,7 @@ def measure(name: str) -> pd.DataFrame:
         method: pd.concat(
             on_all_cores(lambda case, m=method: ranks(case.variant(method=m), ensemble), cases)
         )
-        for method in ("emulator", "published")
+        for method in ("emulator", "published")[: 1 if name in COUNTS else 2]
     }
     columns = {method: coverage(table)["90% intervals"] for method, table in found.items()}
     if name in ("river", "noisy"):
@@ -89,6 +96,14 @@ def measure(name: str) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["benchmark", "river", "noisy", "mean", "discrepancy", "waves"]:
+    for name in sys.argv[1:] or [
+        "benchmark",
+        "river",
+        "noisy",
+        "mean",
+        "discrepancy",
+        "waves",
+        *COUNTS,
+    ]:
         table = measure(name)
         publish(pd.concat([table, table.mean().to_frame("(mean)").T]), f"coverage_{name}")

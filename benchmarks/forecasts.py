@@ -92,7 +92,7 @@ def chain(p: dict, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def chain_case(rng: np.random.Generator) -> tuple[dict, np.ndarray]:
-    """As for `linear_case`, of the infections. The data are of an outbreak that is still growing."""
+    """As for `linear_case`, of the infections in an outbreak that is still growing."""
     while True:
         truth = {name: rng.uniform(own["low"], own["high"]) for name, own in RATES.items()} | {
             "cut": 0

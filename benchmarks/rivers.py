@@ -19,8 +19,11 @@ import pandas as pd
 from scipy.stats import norm
 
 import stochcal
+from benchmarks import air2stream
 from benchmarks.harness import publish
 from stochcal.builtin.river.synthetic import MARKOV_TRUTH, markov_record
+from stochcal.problem import Problem
+from stochcal.study.load import build_study
 
 SWISS = {"Mentue": "MAH_2369", "Dischmabach": "DAV_2327"}
 MAINE = {
@@ -73,6 +76,18 @@ def lecture_scores(simulator: dict, observations: dict, **keys: object) -> dict[
     return {"rmse": math.sqrt((error**2).mean()), "crps": crps.mean()}
 
 
+def baseline(air: dict, water: dict, holdout: str) -> dict[str, float]:
+    """air2stream's held-out RMSE, by the same day's air and by the next day's."""
+    study = {"simulator": {"builtin": "river", "air": air}, "observations": water}
+    problem = Problem(build_study(study | {"holdout": holdout}))
+    days = problem.study.simulator.function().air, problem.observations, problem.held_out
+    driver, fitted, scored = (each.set_index("date")["value"] for each in days)
+    return {
+        name: math.sqrt(((air2stream.predicted(driver, fitted, shift) - scored) ** 2).mean())
+        for shift, name in enumerate(["air2stream", "air2stream, shifted"])
+    }
+
+
 def scores() -> None:
     rows = {}
     for name, air, water, holdout in rivers(Path(os.environ["STOCHCAL_SHARED"], "data")):
@@ -85,6 +100,7 @@ def scores() -> None:
         rows[name] = {
             **found.loc["all", ["count", "rmse", "crps", "coverage"]],
             **found.loc[SUMMER, ["count", "coverage"]].add_prefix("summer "),
+            **baseline(air, water, holdout),
             **{f"lecture {key}": min(each[key] for each in lecture) for key in ("rmse", "crps")},
         }
         print(name, rows[name], flush=True)

@@ -125,7 +125,7 @@ def _air() -> pd.DataFrame:
 def _river_keys(truth: dict[str, float], rng: np.random.Generator) -> dict:
     water = RiverModel(_air(), markov=True, floored=True, k_varies=True)(truth, rng)
     observations = water[["date"]].assign(value=rng.normal(water["value"], LOGGER_SD))
-    simulator = {"builtin": "river", "air": _air()}
+    simulator = {"builtin": "river", "air": _air(), "weather": False}
     return {"simulator": simulator, "observations": observations, "method": "emulator"}
 
 

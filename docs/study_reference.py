@@ -8,7 +8,7 @@ from pydantic.fields import FieldInfo
 
 from stochcal.builtin.jakstat import section as jakstat
 from stochcal.builtin.river import section as river
-from stochcal.study import model, observation, priors, simulators, tables
+from stochcal.study import model, observation, parameters, priors, simulators, tables
 
 PAGE = Path(__file__).with_name("study.md")
 OPENING = """# The study file
@@ -50,6 +50,9 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "`simulator`: a river": river.Simulator,
     "Any table": tables.Table,
     "Any prior": priors.PriorBase,
+    "`prior: categorical`": parameters.Categorical,
+    "`prior: share`": parameters.Share,
+    "`prior: posterior`": parameters.Earlier,
 }
 
 
@@ -82,9 +85,14 @@ def page() -> str:
     for title, section in SECTIONS.items():
         section.model_rebuild()
         fields = {name: field for name, field in section.model_fields.items() if not field.exclude}
+        fields.pop("prior", None)
         lines += [f"## {title}\n", "| key | default | meaning |", "|---|---|---|"]
         lines += [*(row(name, field) for name, field in fields.items()), ""]
-    lines += ["## Families of priors\n", "Without `prior`, a prior is uniform.\n"]
+    lines += [
+        "## Families of priors\n",
+        "Without `prior`, a prior is uniform. [The other kinds of "
+        "parameter](data.md#parameters).\n",
+    ]
     lines += ["| `prior` | keys |", "|---|---|"]
     for family in FAMILIES:
         own = [

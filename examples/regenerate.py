@@ -1,6 +1,7 @@
 """Write the examples' synthetic data again, from each `observations.truth.json`."""
 
 import json
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,33 @@ def wall(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
     return {"observations.csv": table.assign(temperature=measured)}
 
 
+def model(name: str, **parameters: float) -> pd.DataFrame:
+    return runpy.run_path(str(HERE / name / "model.py"))["simulate"](truth(name) | parameters, None)
+
+
+def counts(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
+    table = model("counts", days=35, **{"contacts cut": 0, "daily vaccinations": 0})
+    cases = rng.negative_binomial(15, 15 / (15 + table["cases"]))
+    return {"observations.csv": table.assign(cases=cases)}
+
+
+def limit(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
+    table = model("limit")
+    measured = rng.normal(table["value"], np.hypot(0.05, 0.05 * table["value"]))
+    return {
+        "observations.csv": table.assign(value=np.where(measured < 0.5, "<0.5", measured.round(2)))
+    }
+
+
+def subjects(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
+    names, true = pd.Index([*"ABCDEFGH"], name="experiment"), truth("subjects")
+    inputs = pd.DataFrame({"dose": [200, 300] * 4, "kg": rng.integers(55, 95, 8)}, names)
+    own = inputs.assign(clearance=rng.lognormal(true["clearance_mu"], true["clearance_sigma"], 8))
+    runs = pd.concat({n: model("subjects", **row) for n, row in own.iterrows()}, names=[names.name])
+    observed = runs.assign(value=rng.normal(runs["value"], 0.2).round(2)).reset_index(names.name)
+    return {"subjects.csv": inputs.reset_index(), "observations.csv": observed}
+
+
 def plume(velocity: float, dispersion: float, mass: float) -> pd.DataFrame:
     """The concentration after a pulse in a uniform flow, wells × days."""
     metres, spread = np.array([*WELL_METRES.values()])[:, None], 4 * dispersion * DAYS
@@ -62,6 +90,6 @@ def tracer(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
 
 
 if __name__ == "__main__":
-    for example in (epidemic, outbreak, wall, tracer):
+    for example in (epidemic, outbreak, wall, tracer, counts, limit, subjects):
         for file, table in example(np.random.default_rng(1)).items():
             table.to_csv(HERE / example.__name__ / file, index=False, float_format="%g")

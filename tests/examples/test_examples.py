@@ -40,6 +40,16 @@ def test_an_example_recovers_its_truth(name, warnings, tmp_path):
     assert raised == [(check, "warning") for check in warnings], findings
 
 
+@pytest.mark.parametrize("name", ["limit", pytest.param("subjects", marks=pytest.mark.thorough)])
+def test_an_example_of_another_kind_holds_its_truth_and_passes(name, tmp_path):
+    result = stochcal.run(EXAMPLES / name / f"{name}.yaml", results=tmp_path)
+    truth = pd.Series(json.loads((EXAMPLES / name / "observations.truth.json").read_text()))
+    found = result.summary.set_index("parameter").loc[truth.index]
+    assert (abs(found["mean"] - truth) < 3 * found["sd"]).all(), found
+    verdict = json.loads((tmp_path / name / "verdict.json").read_text())
+    assert verdict["status"] == "passed", verdict["findings"]
+
+
 @pytest.mark.thorough
 def test_the_outbreak_is_recovered_and_forecast(tmp_path):
     folder = EXAMPLES / "outbreak"
@@ -94,6 +104,6 @@ def test_the_script_gives_the_data_that_are_kept(tmp_path):
     for file in files:
         (copy / file).write_text("")
     python(copy / "regenerate.py", cwd=tmp_path)
-    assert len(files) == 6
+    assert len(files) == 10
     for file in files:
         pd.testing.assert_frame_equal(pd.read_csv(copy / file), pd.read_csv(EXAMPLES / file))

@@ -73,3 +73,13 @@ def test_a_python_that_cluster_jobs_cannot_start_is_refused_before_any_job(tmp_p
     done = tiny.command("run", "--", "--profile=cluster")
     assert done.returncode == 1 and "path has no space" in done.stderr
     assert tiny.calls == 0
+
+
+@pytest.mark.thorough
+def test_a_cluster_makes_the_scenarios_runs_in_batches(tmp_path, qsub):
+    simulator = {"python": "model.py:simulate", "batch": 20, "resources": {"runtime": 2}}
+    tiny = Tiny(tmp_path, simulator=simulator, scenarios={"high": {"level": 3}}, scenario_runs=50)
+    tiny.run("--", "scenarios", "--profile=cluster", "--seconds-between-status-checks", "1")
+    assert (tiny.folder / "submitted").read_text().count("scenario_batch") == 3
+    assert tiny.calls == 16 + 1 + 50
+    assert tiny.run("--", "scenarios") == []

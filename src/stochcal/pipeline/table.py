@@ -65,7 +65,7 @@ STAGES = {
     ),
     "calibrate": Stage(
         "pipeline.stages:calibrate",
-        ("emulate",),
+        ("gather", "emulate"),
         ("posterior.nc", "summary.nc", "summary.csv", "study.nc"),
         _LATE,
         minutes=240,

@@ -18,6 +18,9 @@ _SHIPPED: dict[str, set[str]] = {
     "38003064f9b4": {"46164eb885c5"},  # outbreak
     "33b79002e1ea": {"519947b10bc4"},  # tracer
     "b5fe0c8d2518": {"8b05f40a2ffd"},  # wall
+    "e5d3af66032c": {"ae59f83dea91"},  # counts
+    "41c987ebf0c6": {"dcdf4e7bb453"},  # limit
+    "329d98fefb4a": {"a477c4138c3c"},  # subjects
     "f61bc0ac05ab": {"b9203ee08a8b"},  # the paper's synthetic record
 }
 

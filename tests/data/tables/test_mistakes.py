@@ -84,7 +84,7 @@ def refusal(capsys):
         ),
         ({"observed": OBSERVED + "4,1,0.1\n"}, "y.csv: state 'value', t 4 lies outside"),
         ({"observed": "t,S,\n1,1,4\n2,2,9\n"}, "unnamed column 3 holds numbers"),
-        ({"observed": "t,S,I\n1,1,<5\n2,2,<5\n3,3,7\n"}, "row 2, column 'I': '<5'"),
+        ({"observed": "t,S,I\n1,1,~5\n2,2,~5\n3,3,7\n"}, "row 2, column 'I': '~5'"),
         ({"outputs": WIDE.replace(",3\n", ",oops\n", 1)}, "'oops' in the header"),
         ({"outputs": WIDE.replace("run,1,", "run,l.0,", 1)}, "'l.0' in the header"),
         ({"outputs": WIDE.replace("run,1,", "run,1x,", 1)}, "'1x' in the header"),

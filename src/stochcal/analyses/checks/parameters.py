@@ -108,7 +108,7 @@ def separate_groups(diagnostics: Diagnostics) -> Finding | None:
             f"{quoted(name)} has {share:.0%} of its draws near {lower:.3g}, and the rest near "
             f"{upper:.3g}"
         )
-        wraps |= upper - lower > 0.8 * np.ptp(prior.support)
+        wraps |= bool(upper - lower > 0.8 * np.ptp(prior.support))
     if not found:
         return None
     return Finding(

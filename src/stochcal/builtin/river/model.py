@@ -2,7 +2,7 @@
 
     T_w(s) = a1 + a2 sin(2π (s − s0) / 365) + R_w(s)
     lecture:  R_w(s) = K R_a(s) + ε,    ε ~ N(0, σ²)
-    markov:   R_w(s) = A1 R_w(s − 1) + A2 R_w(s − 2) + K(s) R_a(s) + ε
+    markov:   R_w(s) = A1 R_w(s − 1) + A2 R_w(s − 2) + K(s) R_a(s) + weather(s) + ε
 
 s is the day of the year, and R_a is the air temperature less its own sinusoid.
 K(s) = K + K_sin sin(2π s / 365) + K_cos cos(2π s / 365). The floor acts on T_w, and not on R_w.
@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from stochcal.builtin.river.season import YEAR, annual_columns, seasonal_fit
+from stochcal.builtin.river.weather import LAGS, weather
 from stochcal.core.arrays import Flags, Floats, Integers
 from stochcal.core.storage import stored
 
@@ -32,16 +33,18 @@ def is_stable(parameters: Parameters) -> Flags:
 
 def gain(parameters: Parameters) -> Floats:
     """The water's settled response to a lasting degree of warmer air."""
-    return np.asarray(parameters["K"] / (1 - parameters["A1"] - parameters["A2"]))
+    total = parameters["K"] + sum(parameters.get(name, 0) for name in LAGS)
+    return np.asarray(total / (1 - parameters["A1"] - parameters["A2"]))
 
 
-@stored("river_model", "air markov floored k_varies")
+@stored("river_model", "air markov floored k_varies has_weather")
 class RiverModel:
     air: pd.DataFrame
     """`date` and `value`, in order of date. The output has the same days."""
     markov: bool = False
     floored: bool = False
     k_varies: bool = False
+    has_weather: bool = False
 
     @property
     def digest(self) -> str:
@@ -56,14 +59,21 @@ class RiverModel:
         """Each output's day, counted from the first."""
         return (self.air["date"] - self.air["date"].iloc[0]).dt.days.to_numpy()
 
+    @cached_property
+    def terms(self) -> dict[str, Floats]:
+        """What drives R_w on each day, under the name of its weight."""
+        anomaly = seasonal_fit(self.air["date"], self.air["value"].to_numpy())[1]
+        names = ("K", "K_sin", "K_cos") if self.k_varies else ("K",)
+        own = dict(zip(names, self._annual.T * anomaly, strict=False))
+        return own | weather(self.air) if self.has_weather else own
+
     def unfloored_mean(self, parameters: Parameters) -> Floats:
         """E T_w before the floor, days × batch. Through a gap the air follows its sinusoid."""
         a1, a2, s0 = (np.atleast_1d(parameters[name]) for name in ("a1", "a2", "s0"))
         start = 2 * np.pi * s0 / YEAR
         mean = self._annual @ np.array([a1, a2 * np.cos(start), -a2 * np.sin(start)])
-        names = ("K", "K_sin", "K_cos") if self.k_varies else ("K",)
-        weights = np.array([np.atleast_1d(parameters[name]) for name in names])
-        forced = self._forcing[:, : len(names)] @ weights
+        weights = np.array([np.atleast_1d(parameters[name]) for name in self.terms])
+        forced = self._forcing @ weights
         mean += self._remembered(forced, self.day, parameters) if self.markov else forced
         return mean
 
@@ -106,5 +116,4 @@ class RiverModel:
 
     @cached_property
     def _forcing(self) -> Floats:
-        anomaly = seasonal_fit(self.air["date"], self.air["value"].to_numpy())[1]
-        return self._annual * anomaly[:, None]
+        return np.column_stack([*self.terms.values()])

@@ -6,7 +6,13 @@ import pandas as pd
 
 from stochcal.builtin.river.season import YEAR, seasonal_fit
 from stochcal.builtin.river.section import Simulator
-from stochcal.study.priors import LogNormal, Prior, Uniform
+from stochcal.study.priors import LogNormal, Normal, Prior, Uniform
+
+_WEIGHTS: dict[str, Prior] = {
+    **dict.fromkeys(("K_sin", "K_cos"), Uniform(low=-0.4, high=0.4)),
+    **dict.fromkeys(("K_next", "K_week", "K_ice"), Normal(mean=0, sd=0.15)),
+    "K_thaw": Normal(mean=0, sd=0.3),
+}
 
 
 def default_priors(spec: Simulator, water: pd.DataFrame) -> dict[str, Prior]:
@@ -26,6 +32,4 @@ def default_priors(spec: Simulator, water: pd.DataFrame) -> dict[str, Prior]:
     }
     if spec.model == "markov":
         priors |= {"A1": Uniform(low=-0.5, high=1.9), "A2": Uniform(low=-0.9, high=0.5)}
-    if spec.k_varies:
-        priors |= dict.fromkeys(("K_sin", "K_cos"), Uniform(low=-0.4, high=0.4))
-    return priors
+    return priors | {name: _WEIGHTS[name] for name in spec.function().terms if name != "K"}

@@ -8,10 +8,11 @@ from stochcal.core.arrays import Floats
 YEAR = 365
 
 
-def annual_columns(dates: pd.Series) -> Floats:
-    """Days × (1, sine, cosine)."""
+def annual_columns(dates: pd.Series, harmonics: int = 1) -> Floats:
+    """Days × (1, then each harmonic's sine and cosine)."""
     angle = 2 * np.pi * dates.dt.day_of_year.to_numpy() / YEAR
-    return np.column_stack([np.ones(len(angle)), np.sin(angle), np.cos(angle)])
+    waves = (wave(n * angle) for n in range(1, harmonics + 1) for wave in (np.sin, np.cos))
+    return np.column_stack([np.ones(len(angle)), *waves])
 
 
 def seasonal_fit(dates: pd.Series, values: Floats) -> tuple[Floats, Floats]:

@@ -39,6 +39,8 @@ class Simulator(BuiltinSimulator):
     """For `markov`: whether the water stops at 0 °C."""
     seasonal_k: bool = True
     """For `markov`: whether K varies through the year, by `K_sin` and `K_cos`."""
+    weather: bool = True
+    """For `markov`: whether the next day's air, the past week's and frost also act."""
 
     code: ClassVar = ("builtin.river.model", "builtin.river.loops")
 
@@ -55,7 +57,8 @@ class Simulator(BuiltinSimulator):
         from stochcal.builtin.river.records import Air
 
         air = Air.read(self.air).days[["date", "value"]]
-        return RiverModel(air, self.model == "markov", self.floored, self.k_varies)
+        markov = self.model == "markov"
+        return RiverModel(air, markov, self.floored, self.k_varies, markov and self.weather)
 
     def content(self) -> str:
         return self.function().digest
@@ -78,8 +81,10 @@ class Simulator(BuiltinSimulator):
 
     @model_validator(mode="after")
     def _has_no_idle_key(self) -> Self:
-        if self.model == "lecture" and not (self.floor and self.seasonal_k):
-            raise ValueError("`floor` and `seasonal_k` have no effect with `model: lecture`")
+        if self.model == "lecture" and not (self.floor and self.seasonal_k and self.weather):
+            raise ValueError(
+                "`floor`, `seasonal_k` and `weather` have no effect with `model: lecture`"
+            )
         return self
 
 
