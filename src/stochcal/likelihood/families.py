@@ -97,8 +97,9 @@ class Continuous(Family):
             return self._at_scale(y - mean, side, variance, self.sd)
         # First with the scale that f is likely to have, and then reweighted to its own.
         at_datum = self.scale(y) ** 2
-        variance = np.maximum(variance, 1e-10 * at_datum)
-        scale = self.scale(mean + variance / (variance + at_datum) * (y - mean))
+        variance, scale = np.maximum(variance, 1e-10 * at_datum), np.sqrt(at_datum)
+        for _ in range(_NEWTON_STEPS + 1):
+            scale = self.scale(mean + variance / (variance + scale**2) * (y - mean))
         rough = self._at_scale(y - mean, side, variance, scale)
         sd = np.sqrt(variance * np.maximum(1 - variance * rough.curvature, 1e-16))
         offsets = variance * rough.slope + np.multiply.outer(_NODES, sd)

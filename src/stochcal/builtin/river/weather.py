@@ -9,8 +9,8 @@ from stochcal.builtin.river.season import annual_columns, seasonal_fit
 from stochcal.core.arrays import Floats
 
 LAGS, FROST = ("K_next", "K_week"), ("K_thaw", "K_ice")
-# A degree-day above zero undoes three below, and fifty of frost close most of a river.
-_WEEK, _THAW, _CLOSED = 7, 3, 50
+# A degree-day above zero undoes four below, and fifty of frost close most of a river.
+_WEEK, _THAW, _CLOSED = 7, 4, 50
 _HARMONICS = 5
 
 
@@ -26,11 +26,11 @@ def weather(air: pd.DataFrame) -> dict[str, Floats]:
     }
     usual = np.linalg.lstsq(annual_columns(air["date"]), air["value"])[0]
     degrees = annual_columns(calendar) @ usual + daily.to_numpy()
-    frost = frost_degree_days(degrees)[known]
-    if frost.max() > _CLOSED:
-        raw = np.column_stack(
-            [np.sqrt(frost / _CLOSED), -np.expm1(-frost / _CLOSED) * air["value"]]
-        )
+    frost = pd.Series(frost_degree_days(degrees)) / _CLOSED
+    if frost.max() > 1:
+        # Smoothed, or the day-to-day steps would set a weight that is meant for whole winters.
+        severity = frost.pow(0.5).ewm(alpha=1 / _WEEK).mean()[known]
+        raw = np.column_stack([severity, -np.expm1(-frost.to_numpy()[known]) * air["value"]])
         # What comes every year is the periodic δ's.
         cycle = annual_columns(air["date"], _HARMONICS)
         terms |= zip(FROST, (cycle @ np.linalg.lstsq(cycle, raw)[0] - raw).T, strict=True)
