@@ -6,6 +6,4 @@ cluster-generic-cancel-cmd: qdel
 # Without a status command, a job that the scheduler kills is waited for until you press Ctrl-C.
 # cluster-generic-status-cmd: PROGRAM   # given a job's id, prints running, success or failed
 jobs: 100
-retries: 2
-latency-wait: 60
 local-cores: 1

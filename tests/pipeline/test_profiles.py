@@ -57,12 +57,20 @@ def test_a_cluster_gets_batches_with_their_resources_and_a_killed_job_is_retried
     tiny.run("--", "simulate", "--profile=cluster", "--seconds-between-status-checks", "1")
     assert (tiny.folder / "submitted").read_text().splitlines() == [
         "design_wave nodes=1:ppn=1,mem=4000mb,walltime=0:60:00",
-        "probe_study nodes=1:ppn=3,mem=700mb,walltime=0:24:00",
+        "probe_study nodes=1:ppn=3,mem=700mb,walltime=0:4:00",
         *3 * ["simulate_batch nodes=1:ppn=3,mem=700mb,walltime=0:8:00"],
         "gather_study nodes=1:ppn=1,mem=4000mb,walltime=0:60:00",
     ]
     assert tiny.calls == 8 + 1
     assert tiny.run("--", "simulate") == []
+
+
+@pytest.mark.parametrize("size", [{}, pytest.param({"wave_size": 10}, marks=pytest.mark.thorough)])
+def test_a_long_chain_of_waves_is_planned(tmp_path, size):
+    tiny = Tiny(tmp_path, design={"settings": 3000, "replicates": 1, **size})
+    done = tiny.command("run", "--", "--dry-run", "--quiet", "rules")
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert tiny.calls == 0
 
 
 def test_a_python_that_cluster_jobs_cannot_start_is_refused_before_any_job(tmp_path, monkeypatch):

@@ -45,9 +45,14 @@ SelectTypeParameters=CR_CPU_Memory
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 MinJobAge=3600
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=12 RealMemory=64000
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+GresTypes=gpu
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=12 RealMemory=64000 Gres=gpu:1
 PartitionName=main Nodes=localhost Default=YES MaxTime=INFINITE State=UP
+PartitionName=urgent Nodes=localhost PriorityTier=2 MaxTime=INFINITE State=UP
 END
+echo "Name=gpu File=/dev/null" > /etc/slurm/gres.conf
 slurmctld
 slurmd
 

@@ -11,6 +11,7 @@ rule verify_study:
         ENVIRONMENT
     threads: requests.run_threads
     resources:
+        **requests.other(),
         mem_mb=requests.run_memory,
         runtime=requests.run_minutes,
     params:
@@ -42,18 +43,19 @@ checkpoint design_wave:
         STAGE
 
 
-rule probe_study:
-    """Check one run before a wave fans out into several jobs."""
+checkpoint probe_study:
+    """Check and time a few runs before a wave fans out into several jobs."""
     input:
         design=path("waves/0/design.csv"),
     output:
-        probe=path("waves/probe.txt"),
+        probe=path("waves/probe.json"),
     log:
         path("logs/probe.log"),
     conda:
         ENVIRONMENT
     threads: requests.run_threads
     resources:
+        **requests.other(),
         mem_mb=requests.run_memory,
         runtime=requests.run_minutes,
     params:
@@ -76,6 +78,7 @@ rule simulate_batch:
         ENVIRONMENT
     threads: requests.run_threads
     resources:
+        **requests.other(),
         mem_mb=requests.run_memory,
         runtime=requests.run_minutes,
     params:
@@ -97,6 +100,7 @@ rule scenario_batch:
         ENVIRONMENT
     threads: requests.run_threads
     resources:
+        **requests.other(),
         mem_mb=requests.run_memory,
         runtime=requests.scenario_minutes,
     params:

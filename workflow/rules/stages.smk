@@ -36,6 +36,7 @@ for stage in PRODUCTIVE:
             ENVIRONMENT
         threads: requests.threads(stage)
         resources:
+            **requests.other(stage),
             mem_mb=requests.memory(stage),
             runtime=STAGES[stage].minutes or 60,
         params:

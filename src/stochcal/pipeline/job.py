@@ -38,7 +38,7 @@ def run_stage(name: str) -> None:
         plan = Plan(Path(file), load_study(file), CodeDigests(DIGESTS))
         if digest(plan.settings(name, arguments.get("wave", 0))) != expected:
             raise StudyError("the study or one of its files changed during the run: start it again")
-        cores = max(1, int(threads) // plan.resources.threads)
+        cores = plan.resources.at_once(int(threads))
         results = Results(Path(folder), Problem(plan.study), cores, on_a_cluster=not workflow)
         if name != "gather":
             results.rely_on_gathered()

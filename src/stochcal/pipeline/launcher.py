@@ -15,6 +15,7 @@ from stochcal.core.digest import digest
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds a copy of the checkout's workflow; an editable install uses the checkout's own.
 ROOT = _PACKAGE / "_project" if (_PACKAGE / "_project").is_dir() else _PACKAGE.parents[1]
+_PROFILES = ("--profile", "--workflow-profile")
 LAUNCHER_PROCESS = "STOCHCAL_LAUNCHER_PROCESS"
 
 
@@ -31,7 +32,7 @@ def launch(
     command += ["--workflow-profile", str(ROOT / "profiles" / "default")]
     command += ["--snakefile", str(ROOT / "Snakefile")]
     # On a cluster, a number of cores would cap every job's threads.
-    elsewhere = any(word.startswith(("--profile", "--executor")) for word in extra)
+    elsewhere = any(word.startswith((*_PROFILES, "--executor")) for word in extra)
     if cores or not (elsewhere or os.environ.get("SNAKEMAKE_PROFILE")):
         command += ["--cores", cores or "1"]
     if target:
@@ -60,8 +61,18 @@ def _causes(lines: list[str]) -> list[str]:
 
 
 def _shipped(words: Sequence[str]) -> list[str]:
-    """`--profile slurm` means the package's profile, unless there is a folder of that name here."""
-    found = [part for w in words for part in w.split("=", int(w.startswith("--profile=")))]
+    """`--profile slurm` means the package's profile, unless there is a folder of that name here.
+
+    A site's workflow profile becomes the last of the other profiles, so that ours stays in force.
+    """
+    found = [part for w in words for part in w.split("=", int(w.startswith(_PROFILES)))]
+    if "--workflow-profile" in found[:-1]:
+        at = found.index("--workflow-profile")
+        own, found = found[at + 1], found[:at] + found[at + 2 :]
+        usual = "--profile" not in found and os.environ.get("SNAKEMAKE_PROFILE")
+        found += [
+            word for name in (usual, own != "none" and own) if name for word in ("--profile", name)
+        ]
     for at, name in enumerate(found):
         ours = ROOT / "profiles" / name
         if at and found[at - 1] == "--profile" and not Path(name).exists() and ours.is_dir():

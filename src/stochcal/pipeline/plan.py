@@ -55,11 +55,6 @@ class Plan:
     def resources(self) -> Resources:
         return getattr(self.study.simulator, "resources", Resources())
 
-    def batch(self, cluster: bool) -> int | None:
-        """Runs in a job. On one machine, a single job shares a wave among all the cores."""
-        simulator = self.study.simulator
-        return simulator.batch or cluster or None if isinstance(simulator, UserSimulator) else None
-
     def settings(self, stage: str, wave: int = 0) -> dict[str, Any]:
         """What the study and its files contribute to a stage."""
         study = self.study

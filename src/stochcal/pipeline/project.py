@@ -23,6 +23,7 @@ from stochcal.core.digest import digest
 from stochcal.core.errors import StudyError
 from stochcal.core.library import CodeDigests
 from stochcal.core.lifeline import end_with, kill_descendants
+from stochcal.pipeline.cluster import harden
 from stochcal.pipeline.folder import ORIGIN, RUNS, lock
 from stochcal.pipeline.launcher import LAUNCHER_PROCESS
 from stochcal.pipeline.outdated import retire_changed
@@ -41,6 +42,8 @@ DIGESTS = STATE / "digests.json"
 WORKFLOW_PROCESS = "STOCHCAL_WORKFLOW_PROCESS"
 """Tells the jobs on this machine which process to end with."""
 Wildcards = Any
+# Snakemake plans a chain of waves by recursion.
+_DEPTH = 100_000
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Project:
         self._settings = cache(lambda name, *job: self.plans[name].settings(*job))
         self._code = {name: Sources(plan.study, self.digests) for name, plan in self.plans.items()}
         self._choice = cache(self._choose)
-        self.requests = Requests(self.plans, workflow, self.rows)
+        self.requests = Requests(self.plans, workflow, self.rows, self.probed)
 
     @classmethod
     def open(cls, config: Mapping[str, Any], workflow: Any, record_format: int) -> Project:
@@ -84,6 +87,7 @@ class Project:
         os.environ.pop(WORKFLOW_PROCESS, None)  # A cluster's job may inherit the environment.
         if (launcher := os.environ.pop(LAUNCHER_PROCESS, None)) and workflow.is_main_process:
             end_with(int(launcher), lambda: os.kill(os.getpid(), signal.SIGTERM))
+        sys.setrecursionlimit(_DEPTH)
         try:
             project = cls(config, workflow)
             if workflow.is_main_process:
@@ -153,6 +157,8 @@ class Project:
     def begin(self) -> None:
         """Once there are jobs to run, and before the first."""
         self.check_python()
+        if self.requests.cluster:
+            harden(self.workflow)
         self.show_costs()
         for name in self.plans:
             digests = {stage: digest(self._parameters(name, stage)) for stage in PRODUCTIVE}
@@ -239,10 +245,13 @@ class Project:
         with Path(file).open(newline="", encoding="utf-8") as lines:
             return sum(1 for _ in csv.reader(lines)) - 1
 
+    def probed(self, study: str) -> dict[str, Any]:
+        """The `replicates` and the `seconds` of a run. As for `rows`, a job may have to tell."""
+        (file,) = self.checkpoints.probe_study.get(study=study).output
+        return json.loads(Path(file).read_bytes())
+
     def batches(self, study: str, wave: int) -> list[str]:
-        plan, count = self.plans[study], 1
-        if batch := plan.batch(self.requests.cluster):
-            count = -(-self.rows(study, wave) * (plan.study.design.replicates or 1) // batch)
+        count = self.requests.jobs(study, wave)
         return [self.path(f"waves/{wave}/runs_{i}_of_{count}.csv", study) for i in range(count)]
 
     def waves(self, study: str) -> int:
@@ -284,7 +293,7 @@ class Project:
     def probe(self, wildcards: Wildcards) -> list[str]:
         """A wave of one job checks its first output itself."""
         alone = wildcards.batches == "1"
-        return [] if alone else [self.path("waves/probe.txt", wildcards.study)]
+        return [] if alone else [self.path("waves/probe.json", wildcards.study)]
 
     def code(self, *modules: str) -> str:
         return code_digest(self.digests, modules)

@@ -4,6 +4,7 @@ A stage reruns when its function here changes, or a module that the function its
 Importing there also spares each job the other stages' start-up time.
 """
 
+import json
 import shutil
 
 import pandas as pd
@@ -34,8 +35,10 @@ def design(results: Results, wave: int) -> None:
 
 
 def probe(results: Results) -> None:
-    results.campaign.first_runs(2)  # The second shows a grid that depends on θ.
-    results.write("waves/probe.txt", f"replicates: {results.campaign.replicates}\n")
+    campaign = results.campaign
+    campaign.first_runs(2)  # The second shows a grid that depends on θ.
+    found = {"replicates": campaign.replicates, "seconds": campaign.simulation.seconds_a_run()}
+    results.write("waves/probe.json", json.dumps(found))
 
 
 def simulate(results: Results, wave: int, batch: int = 0, batches: int = 1) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stochcal.core.arrays import Integers
+from stochcal.core.atomic import replace_text
 from stochcal.core.limits import MOST_PROBES, STOCHASTIC_REPLICATES
 from stochcal.simulators.gather import all_failed, gather
 from stochcal.simulators.loaded import Loaded
@@ -80,6 +81,7 @@ class Simulation:
             self.recorder = Recorder(spec, store)
         self._made: dict[str, Run] = {}
         self._has_output = False
+        self._seconds: list[float] = []
         self._runner: Runner | None = None
 
     def runs(
@@ -123,6 +125,14 @@ class Simulation:
             return 1
         all_failed([failure for failure in failures if failure])
 
+    def seconds_a_run(self) -> float | None:
+        """The longest of those that were made alone, now or else earlier in this store."""
+        assert self.store.folder
+        file = self.store.folder / "seconds.txt"
+        if self._seconds:  # The first also started the worker.
+            replace_text(file, f"{max(self._seconds[1:] or self._seconds):.3g}\n")
+        return float(file.read_text()) if file.exists() else None
+
     def release(self) -> None:
         """Let the workers and the runs' tables go."""
         self._made, self._runner = {}, None
@@ -141,8 +151,11 @@ class Simulation:
             afresh = self.recorder and runner.loaded.has_code_files
             in_workers = bool(afresh or self.store.folder or self.cores > 1)
             with closing(runner.runs(missing, self._width, in_workers)) as finishing:
+                start = time.monotonic()
                 for task, run in _with_progress(finishing, len(missing)):
                     self._accept(task, run)
+            if len(missing) == 1 and run.output is not None:
+                self._seconds.append(time.monotonic() - start)
         return [self._made[task.name] for task in tasks]
 
     def _accept(self, task: Task, run: Run) -> None:

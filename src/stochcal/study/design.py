@@ -120,11 +120,10 @@ class Budget:
         """The size of this wave, after so many rows, if the study sets it."""
         if waves := self.design.waves:
             return -(-(self.most_rows(is_random) - rows) // max(waves - index, 1))
-        return self.design.wave_size or (WAVE_SIZE if self.settings else None)
+        return self.design.wave_size or (_grown(rows) if self.settings else None)
 
     def growth(self, settings: int) -> int:
-        """Each wave costs a fit, so waves grow with the design."""
-        return max(WAVE_SIZE, self.parameters, settings // (6 * WAVE_SIZE) * WAVE_SIZE)
+        return max(self.parameters, _grown(settings))
 
     def wave_sizes(self) -> list[int]:
         """Where rows are settings. A larger budget appends to it, so finished waves stand."""
@@ -133,3 +132,8 @@ class Budget:
             sizes.append(min(self.next_wave(len(sizes), rows) or self.growth(rows), most - rows))
             rows += sizes[-1]
         return sizes
+
+
+def _grown(settings: int) -> int:
+    """Each wave costs a fit, so waves grow with the design."""
+    return max(1, settings // (6 * WAVE_SIZE)) * WAVE_SIZE

@@ -45,6 +45,22 @@ class Resources(Section):
     """Memory to ask of a cluster, in megabytes."""
     runtime: PositiveInt | None = None
     """Time to ask of a cluster, in minutes."""
+    tasks: PositiveInt = 1
+    """MPI tasks, each with `threads` cores. The simulator starts them, as with `srun`."""
+    gpus: PositiveInt | None = None
+    """GPUs to ask of a cluster. On one machine, such runs go one at a time."""
+    other: dict[str, int | str] = {}  # noqa: RUF012
+    """Any other of Snakemake's resources, such as `slurm_partition` or `constraint`."""
+
+    @field_validator("other")
+    @classmethod
+    def _has_no_key_of_ours(cls, other: dict[str, int | str]) -> dict[str, int | str]:
+        for name in other.keys() & cls.model_fields:
+            raise ValueError(f"{name!r} belongs in `resources` itself")
+        return other
+
+    def at_once(self, cores: int) -> int:
+        return 1 if self.gpus else max(1, cores // (self.threads * self.tasks))
 
 
 class UserSimulator(Section):
@@ -57,7 +73,7 @@ class UserSimulator(Section):
     resources: Resources = Resources()
     """What one run needs."""
     batch: PositiveInt | None = None
-    """Runs per cluster job."""
+    """Runs per cluster job. By default it follows from how long they take."""
     failures: Literal["ambiguous", "impossible"] = "ambiguous"
     """`impossible` says that a program fails only at settings that the model rules out."""
 
