@@ -13,7 +13,7 @@ from scipy import special
 from stochcal.core.arrays import Flags, Floats, Integers
 from stochcal.core.errors import StudyError
 from stochcal.sampling.mixture import Mixture, fit_mixture
-from stochcal.sampling.population import log_prior, resample
+from stochcal.sampling.population import NOWHERE, log_prior, resample
 
 WALKERS = 64
 _COOLING, _SWEEPS_A_STAGE, _MOST_STAGES = 2.5, 2, 30
@@ -125,10 +125,7 @@ class Walkers:
             )
             state = self._at(np.where(is_possible.any(axis=1)[:, None], z, fresh))
         if len(possible := np.flatnonzero(np.isfinite(state.log_likelihoods).all(axis=1))) < 8:
-            raise StudyError(
-                "the likelihood is zero almost everywhere under the prior: check the constraint, "
-                "and where the simulator fails"
-            )
+            raise StudyError(NOWHERE)
         return state.take(np.resize(possible, WALKERS))
 
     def _drop_stragglers(self) -> None:

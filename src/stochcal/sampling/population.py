@@ -20,6 +20,10 @@ _MOST_SWEEPS = 16
 _MOST_CATCH_UPS = 8
 # In standard errors of a mean.
 _DRIFT = 3.5
+NOWHERE = (
+    "the likelihood is zero almost everywhere under the prior: check the constraint, and where "
+    "the simulator fails"
+)
 
 
 def log_prior(points: Floats) -> Floats:
@@ -75,10 +79,7 @@ def from_prior(
 ) -> Population:
     population = start_from(posterior, lambda: rng.standard_normal((size, dimension)), log_prior)
     if population is None:
-        raise StudyError(
-            "the likelihood is zero almost everywhere under the prior: check the constraint, "
-            "and where the simulator fails"
-        )
+        raise StudyError(NOWHERE)
     return population
 
 

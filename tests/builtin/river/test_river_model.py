@@ -48,7 +48,7 @@ def noise_covariance(p, day):
 
 def make_problem(simulator=(), **keys):
     water = RECORD.sample(250, random_state=0)
-    river = {"builtin": "river", "air": AIR, "weather": False, **dict(simulator)}
+    river = {"builtin": "river", "air": AIR, "weather": "model" in simulator, **dict(simulator)}
     keys |= {"simulator": river, "observations": {"frame": water, "value": "water_c"}}
     return Problem(build_study(keys | {"design": {"settings": 4, "replicates": 1}}))
 

@@ -33,7 +33,7 @@ def chart(problem: Problem, match: Match) -> Chart:
             axes.set_ylim(0, 3.1 * CUTOFF)
         else:
             axes.pcolormesh(
-                edges[column], edges[row], least.T, cmap="Greys", vmin=CUTOFF, vmax=5 * CUTOFF
+                edges[column], edges[row], least.T, cmap="Greys", vmin=0, vmax=5 * CUTOFF
             )
             left = np.where(least.T <= CUTOFF, 1, np.nan)
             axes.pcolormesh(edges[column], edges[row], left, cmap="Blues", vmin=0, vmax=1.4)
