@@ -62,6 +62,11 @@ def test_a_column_of_trials_is_no_state(tmp_path):
             DOSES | {"doses": "experiment,dose\nA,\nB,2\n"},
             "doses.csv, row 2",
         ),
+        (
+            "experiment,value\nA,1\n",
+            DOSES | {"doses": "experiment,dose\nA,1\nB,#DIV/0!\nC,2\n"},
+            "doses.csv, row 3, .*is not a number",
+        ),
         ("t,value\n1,2\n", DOSES, "no column 'experiment'"),
     ],
 )

@@ -9,10 +9,12 @@ import pandas as pd
 from stochcal.core.arrays import Flags, Floats, Integers
 from stochcal.core.errors import StudyError
 from stochcal.core.storage import stored
-from stochcal.data.tables.cells import as_text, refuse
+from stochcal.data.tables.cells import as_text, is_text, refuse
+from stochcal.data.tables.header import is_datum
 from stochcal.data.tables.keys import canonical_grid
 from stochcal.data.tables.names import EXPERIMENT, UNNAMED, require_column
 from stochcal.data.tables.read import read_rows
+from stochcal.data.tables.wide import holds_numbers
 from stochcal.parameters.arguments import Arguments
 from stochcal.parameters.blocks import Block, Levels, indexed
 from stochcal.parameters.grouping import blocks_of
@@ -69,6 +71,13 @@ def read_inputs(study: Study) -> pd.DataFrame:
         rows[name] = column if is_number else as_text(column).str.removesuffix(" 00:00:00")
         if (faulty := ~np.isfinite(column) if is_number else rows[name] == "").any():
             refuse(column, faulty.argmax(), source, "is no input; each experiment needs them all")
+        # Or one mistyped dose would turn them all into text.
+        if (
+            is_text(column)
+            and holds_numbers(column)
+            and not all(ok := [*map(is_datum, rows[name])])
+        ):
+            refuse(column, ok.index(False), source, "is not a number, as most in its column are")
     return rows.set_axis(pd.Index(names))
 
 
