@@ -10,9 +10,10 @@ from stochcal.core.arrays import Flags, Floats, Integers
 from stochcal.core.errors import StudyError
 from stochcal.core.storage import stored
 from stochcal.data.tables.cells import as_text, is_text, refuse
-from stochcal.data.tables.header import is_datum
+from stochcal.data.tables.dates import is_date
 from stochcal.data.tables.keys import canonical_grid
 from stochcal.data.tables.names import EXPERIMENT, UNNAMED, require_column
+from stochcal.data.tables.numbers import is_number
 from stochcal.data.tables.read import read_rows
 from stochcal.data.tables.wide import holds_numbers
 from stochcal.parameters.arguments import Arguments
@@ -67,17 +68,14 @@ def read_inputs(study: Study) -> pd.DataFrame:
             raise StudyError(
                 f"{source}: the name {name!r} is taken; rename or `ignore` that column"
             )
-        is_number = column.dtype.kind == "f"
-        rows[name] = column if is_number else as_text(column).str.removesuffix(" 00:00:00")
-        if (faulty := ~np.isfinite(column) if is_number else rows[name] == "").any():
+        is_float = column.dtype.kind == "f"
+        rows[name] = column if is_float else as_text(column).str.removesuffix(" 00:00:00")
+        if (faulty := ~np.isfinite(column) if is_float else rows[name] == "").any():
             refuse(column, faulty.argmax(), source, "is no input; each experiment needs them all")
         # Or one mistyped dose would turn them all into text.
-        if (
-            is_text(column)
-            and holds_numbers(column)
-            and not all(ok := [*map(is_datum, rows[name])])
-        ):
-            refuse(column, ok.index(False), source, "is not a number, as most in its column are")
+        is_word = [not (is_number(cell) or is_date(cell)) for cell in map(str, rows[name])]
+        if is_text(column) and holds_numbers(column) and any(is_word):
+            refuse(column, is_word.index(True), source, "is not a number, as most there are")
     return rows.set_axis(pd.Index(names))
 
 

@@ -120,7 +120,8 @@ class _Fingerprint(pickle.Pickler):
                 for k, v in vars(obj).items()
                 if isinstance(v, FunctionType) or not k.startswith("__")
             }
-            own.pop("_abc_impl", None)
+            for machinery in ("_abc_impl", "__annotate_func__"):
+                own.pop(machinery, None)
             return str, (), (obj.__bases__, own)
         if inner := _unwrapped(obj):
             return tuple, ((inner,),)
