@@ -30,7 +30,7 @@ PROBLEMS = (
     "wide50:1",
     "wide100:1",
 )
-BESIDE_PYVBMC, PEER_SEEDS = ("benchmark", "pulse", "epidemic"), (1, 2)
+BESIDE_PYVBMC, PEER_SEEDS = ("benchmark", "pulse", "epidemic", "bimodal"), (1, 2)
 
 
 def ours(name: str, seed: int) -> dict:

@@ -64,7 +64,7 @@ def test_a_column_of_trials_is_no_state(tmp_path):
         ),
         (
             "experiment,value\nA,1\n",
-            DOSES | {"doses": "experiment,dose\nA,1\nB,#DIV/0!\nC,2\n"},
+            DOSES | {"doses": "experiment,dose\nA,1\nB,about 2\nC,2\n"},
             "doses.csv, row 3, .*is not a number",
         ),
         ("t,value\n1,2\n", DOSES, "no column 'experiment'"),
