@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import qmc
+from scipy.stats import norm, qmc
 
 from stochcal.simulators.simulation import simulate
 from stochcal.study.load import load_study
@@ -62,7 +62,9 @@ def limit(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
 def subjects(rng: np.random.Generator) -> dict[str, pd.DataFrame]:
     names, true = pd.Index([*"ABCDEFGH"], name="experiment"), truth("subjects")
     inputs = pd.DataFrame({"dose": [200, 300] * 4, "kg": rng.integers(55, 95, 8)}, names)
-    own = inputs.assign(clearance=rng.lognormal(true["clearance_mu"], true["clearance_sigma"], 8))
+    # One from each eighth of the population, so that so few still resemble it.
+    scores = norm.ppf((rng.permutation(8) + 0.5) / 8)
+    own = inputs.assign(clearance=np.exp(true["clearance_mu"] + true["clearance_sigma"] * scores))
     runs = pd.concat({n: model("subjects", **row) for n, row in own.iterrows()}, names=[names.name])
     observed = runs.assign(value=rng.normal(runs["value"], 0.2).round(2)).reset_index(names.name)
     return {"subjects.csv": inputs.reset_index(), "observations.csv": observed}

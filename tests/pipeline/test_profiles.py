@@ -84,10 +84,21 @@ def test_a_python_that_cluster_jobs_cannot_start_is_refused_before_any_job(tmp_p
 
 
 @pytest.mark.thorough
+def test_a_cluster_sizes_each_waves_job_by_the_probe(tmp_path, qsub):
+    simulator = {"python": "model.py:simulate", "resources": {"runtime": 1}}
+    tiny = Tiny(tmp_path, simulator=simulator, design={"settings": 40})
+    tiny.run("--", "simulate", "--profile=cluster", "--seconds-between-status-checks", "1")
+    jobs = (tiny.folder / "submitted").read_text().splitlines()
+    assert [job.split(":")[-2] for job in jobs if job[:3] in ("pro", "sim")] == ["3", "30", "10"]
+    assert tiny.calls == 40 + 1
+
+
+@pytest.mark.thorough
 def test_a_cluster_makes_the_scenarios_runs_in_batches(tmp_path, qsub):
     simulator = {"python": "model.py:simulate", "batch": 20, "resources": {"runtime": 2}}
     tiny = Tiny(tmp_path, simulator=simulator, scenarios={"high": {"level": 3}}, scenario_runs=50)
     tiny.run("--", "scenarios", "--profile=cluster", "--seconds-between-status-checks", "1")
-    assert (tiny.folder / "submitted").read_text().count("scenario_batch") == 3
-    assert tiny.calls == 16 + 1 + 50
+    # They leave room for the runs that a random simulator would need besides.
+    assert (tiny.folder / "submitted").read_text().count("scenario_batch") == 2 * 50 // 20
+    assert tiny.calls == 16 + 50
     assert tiny.run("--", "scenarios") == []

@@ -246,9 +246,10 @@ class Project:
             return sum(1 for _ in csv.reader(lines)) - 1
 
     def probed(self, study: str) -> dict[str, Any]:
-        """The `replicates` and the `seconds` of a run. As for `rows`, a job may have to tell."""
-        (file,) = self.checkpoints.probe_study.get(study=study).output
-        return json.loads(Path(file).read_bytes())
+        """`replicates`, `experiments` and a run's `seconds`. As for `rows`, a job must tell."""
+        if not self.workflow.remote_exec:  # A cluster's job knows only its own inputs' rules.
+            self.checkpoints.probe_study.get(study=study)
+        return json.loads(Path(self.path("waves/probe.json", study)).read_bytes())
 
     def batches(self, study: str, wave: int) -> list[str]:
         count = self.requests.jobs(study, wave)

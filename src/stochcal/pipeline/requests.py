@@ -97,9 +97,10 @@ class Requests:
         return min(-(-self._scenario_runs(study) // batch), _MOST_SCENARIO_JOBS) if batch else 0
 
     def _scenario_runs(self, name: str) -> int:
-        """At most, for one experiment, with those that show whether a scenario changes the past."""
+        """At most, with those that show whether a scenario changes the past."""
         study = self.plans[name].study
-        return (len(study.scenarios) + 1) * study.runs_of_a_scenario() * bool(study.scenarios)
+        each = (len(study.scenarios) + 1) * study.runs_of_a_scenario() * bool(study.scenarios)
+        return each * self.probed(name)["experiments"]
 
     def scenario_minutes(self, wildcards: Wildcards) -> int:
         each = -(-self._scenario_runs(wildcards.study) // int(wildcards.batches))

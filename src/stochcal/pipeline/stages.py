@@ -38,6 +38,8 @@ def probe(results: Results) -> None:
     campaign = results.campaign
     campaign.first_runs(2)  # The second shows a grid that depends on θ.
     found = {"replicates": campaign.replicates, "seconds": campaign.simulation.seconds_a_run()}
+    experiments = results.problem.experiments
+    found["experiments"] = len(experiments.names) if experiments else 1
     results.write("waves/probe.json", json.dumps(found))
 
 

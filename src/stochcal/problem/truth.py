@@ -20,7 +20,7 @@ _SHIPPED: dict[str, set[str]] = {
     "b5fe0c8d2518": {"8b05f40a2ffd"},  # wall
     "e5d3af66032c": {"ae59f83dea91"},  # counts
     "41c987ebf0c6": {"dcdf4e7bb453"},  # limit
-    "329d98fefb4a": {"a477c4138c3c"},  # subjects
+    "329d98fefb4a": {"13987288184f"},  # subjects
     "f61bc0ac05ab": {"b9203ee08a8b"},  # the paper's synthetic record
 }
 
