@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from stochcal.analyses.analysis import Analysis
-from stochcal.core.arrays import Floats
+from stochcal.core.arrays import Floats, in_batches
 from stochcal.inference.draws import Draws
 from stochcal.inference.posterior import Posterior
 from stochcal.problem import Problem
@@ -34,7 +34,8 @@ class Match:
 
 def history(problem: Problem, surrogate: Surrogate, draws: Draws) -> Analysis:
     posterior = Posterior(problem, surrogate.emulator if isinstance(surrogate, Pool) else surrogate)
-    matches = {"as the study allows": match(problem, posterior, draws)}
+    allowed = match(problem, posterior, draws)
+    matches = {"as the study allows": allowed}
     if any(state.nuisances.delta for state in posterior.model.states.values()):
         changed = {
             s: own.nuisances.discrepancy.without_delta()
@@ -46,11 +47,10 @@ def history(problem: Problem, surrogate: Surrogate, draws: Draws) -> Analysis:
     table = pd.DataFrame(
         rows, columns=["discrepancy", "share not ruled out", "least implausibility"]
     )
-    first, last = (own.share for own in (next(iter(matches.values())), [*matches.values()][-1]))
-    text = [f"The data rule out all but {100 * first:.2g}% of the prior."]
-    if not first:
+    text = [f"The data rule out all but {100 * allowed.share:.2g}% of the prior."]
+    if not allowed.share:
         text = ["Nothing is left: no setting within the priors lets the simulator fit the data."]
-    elif not last:
+    elif not matches.get("none", allowed).share:
         text.append("Without δ nothing is left: no setting lets the simulator alone fit the data.")
     text.append(
         f"A setting is ruled out if its implausibility is over {CUTOFF}: if its worst residual, "
@@ -58,12 +58,12 @@ def history(problem: Problem, surrogate: Surrogate, draws: Draws) -> Analysis:
         "once in 200 times. Sizes that are estimated stand at the top of their 90% posterior "
         "intervals."
     )
-    left = pd.DataFrame((own := next(iter(matches.values()))).theta, columns=problem.space.names)
     tables = {"matches": table}
-    if own.share:
-        ranges = left[own.implausibility <= CUTOFF].agg(["min", "max"]).T
+    if allowed.share:
+        left = allowed.theta[allowed.implausibility <= CUTOFF]
+        ranges = pd.DataFrame(left, columns=problem.space.names).agg(["min", "max"]).T
         tables["ranges"] = ranges.rename_axis("parameter")
-    return Analysis("History matching", text, tables, own)
+    return Analysis("History matching", text, tables, allowed)
 
 
 def implausibility(posterior: Posterior, draws: Draws) -> tuple[LogDensity, np.ndarray]:
@@ -92,9 +92,7 @@ def implausibility(posterior: Posterior, draws: Draws) -> tuple[LogDensity, np.n
     def of(z: Floats) -> Floats:
         points, found = space.from_normal(z), np.full(len(z), np.inf)
         if len(rows := np.flatnonzero(posterior.parameters.allows(model.split(points)[0]))):
-            parts = np.array_split(
-                points[rows], min(-(-len(rows) * count // _VALUES_AT_ONCE), len(rows))
-            )
+            parts = in_batches(points[rows], count, _VALUES_AT_ONCE)
             found[rows] = np.hstack([*map(of_batch, parts)])
         return found
 

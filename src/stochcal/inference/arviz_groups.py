@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stochcal.core.arrays import in_batches
 from stochcal.data.tables.names import TRIALS
 from stochcal.data.transforms import log_slopes
 from stochcal.inference.draws import Draws, Group
@@ -26,18 +27,12 @@ def arviz_groups(problem: Problem, surrogate: Surrogate, draws: Draws) -> dict[s
     kept = np.arange(0, length, -(-length // max(_MOST_VALUES // (chains * count), _FEWEST_DRAWS)))
     points = draws.values[:, kept][..., [*map(draws.names.index, posterior.space.names)]]
     points = points.reshape(chains * len(kept), -1)
-    batches = [
-        *map(
-            posterior.split,
-            np.array_split(points, min(-(-len(points) * count // _VALUES_AT_ONCE), len(points))),
-        )
-    ]
+    batches = [*map(posterior.split, in_batches(points, count, _VALUES_AT_ONCE))]
     observations = problem.observations
     left_out = np.hstack([likelihood.left_out(*each) for each in batches])[order]
     left_out += log_slopes(problem.study, observations)[:, None]
-    fresh = model.in_users_units(np.hstack([likelihood.fresh(*each, rng) for each in batches]))[
-        order
-    ]
+    fresh = np.hstack([likelihood.fresh(*each, rng) for each in batches])
+    fresh = model.in_users_units(fresh)[order]
     is_counted = observations["state"].map(lambda state: problem.study.error_of(state).is_of_counts)
     fresh = np.where(is_counted.to_numpy()[:, None], fresh.round(), fresh)
 

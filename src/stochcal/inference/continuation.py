@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from stochcal.core.arrays import Floats, Integers
+from stochcal.sampling.population import resample
 from stochcal.surrogates.gp.regression import Scaling
 
 _MOST_LAGS, _MOST_TOTALLED, _MEMORIES = 100, 6, (0.5, 0.8, 0.95)
@@ -56,12 +57,10 @@ def continued(
         fit = regression.fit(0.5 ** (distances / (np.quantile(distances, share) + 1e-12)) ** 6, fit)
         if fit.beats(best, distances <= np.quantile(distances, _TESTED_SHARE)):
             best = fit
-    own = np.arange(len(theta))
-    if np.ptp(weights := best.weights):
-        # The near runs' own θ would count the data twice, so their residuals go to any θ.
-        cumulative = np.cumsum(weights) / weights.sum()
-        own = rng.permutation(np.searchsorted(cumulative, (own + 0.5) / len(own)))
-    return best.at_observed, best.residuals[own]
+    if not np.ptp(best.weights):
+        return best.at_observed, best.residuals
+    # The near runs' own θ would count the data twice, so their residuals go to any θ.
+    return best.at_observed, best.residuals[rng.permutation(resample(best.weights, 0.5))]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stochcal.core.arrays import Floats
+from stochcal.core.arrays import Floats, in_batches
 from stochcal.core.errors import StudyError
 from stochcal.data.alignment import as_run_table
 from stochcal.data.ensemble import Ensemble
@@ -25,9 +25,7 @@ def with_quantities(
     problem: Problem, surrogate: Surrogate, ensemble: Ensemble, draws: Draws
 ) -> Draws:
     table, rng = draws.table(), problem.random("derived")
-    parts = np.array_split(
-        np.arange(len(table)), -(-len(table) * len(surrogate.grid) // _VALUES_HELD)
-    )
+    parts = in_batches(np.arange(len(table)), len(surrogate.grid), _VALUES_HELD)
     found = []
     for rows in (table.iloc[part] for part in parts):
         field = quantities_at(problem, surrogate, rows, surrogate.grid, rng)["field"]

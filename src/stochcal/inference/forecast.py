@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from stochcal.core.arrays import Flags, Floats, Integers
+from stochcal.core.arrays import Flags, Floats, Integers, in_batches
 from stochcal.core.errors import StudyError
 from stochcal.data.grid import OutsideGrid, locate
 from stochcal.data.tables.keys import canonical_grid
@@ -32,9 +32,7 @@ def forecast(runs: ScenarioRuns, surrogate: Surrogate) -> tuple[dict[str, list[O
     model, rng, grid = posterior.model, problem.random("forecast"), runs.ensemble.grid
     points, every = runs.chosen[posterior.space.names].to_numpy(), np.arange(len(model.values))
     sampler = posterior.likelihood.field_sampler(model.layout, every, rng)
-    batches = np.array_split(
-        points, min(-(-every.size * len(points) // _VALUES_AT_ONCE), len(points))
-    )
+    batches = in_batches(points, every.size, _VALUES_AT_ONCE)
     realization = np.hstack([sampler(*posterior.split(own)).realization for own in batches])
     values = posterior.split(points)[1]
     parts: list[tuple[ObservationModel, Integers]] = [(model, every)]

@@ -8,7 +8,6 @@ import pandas as pd
 from stochcal.core.arrays import Floats
 from stochcal.core.storage import stored
 from stochcal.parameters.blocks import indexed
-from stochcal.study.base import Section
 from stochcal.study.parameters import Categorical, Share, Value
 from stochcal.study.priors import Integer
 
@@ -33,10 +32,7 @@ class Arguments:
             {name: p for name, p in items if isinstance(p, int | float | str)},
             [name for name, p in items if isinstance(p, Integer)],
             {name: list(p.choices) for name, p in items if isinstance(p, Categorical)},
-            [
-                [n for n, p in items if isinstance(p, Section) and getattr(p, "of", None) == of]
-                for of in sorted(wholes)
-            ],
+            [[n for n, p in items if isinstance(p, Share) and p.of == of] for of in sorted(wholes)],
         )
 
     @property

@@ -1,7 +1,7 @@
 """`stochcal check`: validate a study, and describe it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -45,12 +45,7 @@ def check(problem: Problem, file: Path, folder: Path, try_one: bool = False) -> 
     kept = len(campaign.ledger)
     yield _count_runs(problem) + (f"; {kept:,} settings are already chosen" if kept else "")
     if count := len(problem.study.scenarios):
-        fewest, most = map(problem.study.runs_of_a_scenario, (False, True))
-        each = (
-            f"{most:,}"
-            if fewest == most
-            else f"{fewest:,} if the simulator is deterministic, else {most:,}"
-        )
+        each = _by_kind(problem.study.runs_of_a_scenario)
         yield f"scenarios: {count}, with further runs for each: {each}"
     if try_one:
         with locked(folder):
@@ -75,14 +70,15 @@ def _describe_grid(problem: Problem, grid: pd.DataFrame) -> str:
     )
 
 
+def _by_kind(runs: Callable[[bool], int]) -> str:
+    """`runs` is told whether the simulator is random, which is not known yet."""
+    fewest, most = runs(False), runs(True)
+    return f"{fewest:,} if the simulator is deterministic, else " * (fewest != most) + f"{most:,}"
+
+
 def _count_runs(problem: Problem) -> str:
     design, budget = problem.study.design, problem.budget
-    fewest, most = budget.most_runs(is_random=False), budget.most_runs()
-    count = (
-        f"{most:,}"
-        if fewest == most
-        else f"{fewest:,} if the simulator is deterministic, else {most:,}"
-    )
+    count = _by_kind(budget.most_runs)
     stop = f"; waves stop once the estimated distance is under {budget.tolerance:g}"
     if budget.counts_runs:
         return f"runs: at most {count}" + stop * budget.is_open_ended

@@ -119,9 +119,8 @@ class Requests:
         plan = self.plans[wildcards.study]
         if not (minutes := plan.resources.runtime):
             return _UNKNOWN_MINUTES
-        if wildcards.get(
-            "label"
-        ):  # Mostly one run, twice. At most, each repeat twice and a failure.
+        if wildcards.get("label"):
+            # Mostly one run, twice. At most, each repeat twice and a failure.
             return minutes * (2 if attempt == 1 else 2 * (2 * len(plan.study.parameters) + 9) + 1)
         if wildcards.get("batches") is None:  # Two settings, and a second seed; seldom up to 12.
             return minutes * attempt * (2 if plan.study.design.replicates else 3)
