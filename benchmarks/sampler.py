@@ -19,7 +19,7 @@ from benchmarks.harness import on_all_cores, publish, study
 from benchmarks.peers import ask
 from stochcal.api import make_ensemble
 from stochcal.inference.posterior import Posterior
-from stochcal.sampling import chains, mixture, modes, population, proposer, reparameterisation
+from stochcal.sampling import chains, modes, population, proposer, reparameterisation
 from stochcal.sampling.diagnostics import diagnose
 from stochcal.surrogates.emulate import emulate
 
@@ -31,7 +31,6 @@ WITHOUT = {
     "climbs": (modes, "_CLIMBS", 0),
     "shear": (reparameterisation, "_MOST_LEFT", 0),
     "normal marginals": (reparameterisation, "_MOST_EXPLAINED", -1),
-    "wide copies": (mixture, "_WIDE_FACTOR", 1),
     "defensive arms": (proposer, "_ELONGATION", 0),
     "defensive share": (proposer, "_DEFENSIVE_SHARE", 1e-9),
     "patch": (proposer, "_PATCH_SHARE", 1e-9),

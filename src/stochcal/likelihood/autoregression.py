@@ -147,7 +147,7 @@ class SecondOrder(Process):
         rest = np.sqrt(1 - lag_one**2)
         step = np.array([[lag_one, second * rest], [rest, -second * lag_one]]).transpose(2, 0, 1)
         # Of the kernel only the covariance of its two states serves.
-        return cls(amplitude, line, kernel("matern32"), np.ones(1), step)
+        return cls(amplitude, line, kernel("matern32"), np.ones(len(step)), step)
 
     def transitions(self, gaps: Floats, batch: int) -> Floats:
         left = np.where(gaps < _SERIES_BREAK, gaps, 0).round().astype(int)

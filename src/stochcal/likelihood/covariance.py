@@ -78,22 +78,29 @@ def downdated(precisions: Floats, solve: Callable[[Floats], Floats], columns: Fl
     return precisions - (solved * (np.linalg.inv(inner) @ solved)).sum(axis=1).T
 
 
+def _bordered(gram: Floats, cross: Floats, corner: Floats) -> Floats:
+    """Fill in the varying columns' part of `gram`. `cross` is varying × fixed × batch."""
+    width = cross.shape[1]
+    gram[:, width:, :width] = cross.transpose(2, 0, 1)
+    gram[:, :width, width:] = gram[:, width:, :width].mT
+    gram[:, width:, width:] = corner
+    return gram
+
+
 class _Diagonal:
     def __init__(self, variance: Floats) -> None:
         self.variance = variance
 
     def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
-        width, (extra, _, batch) = fixed.shape[1], varying.shape
+        extra, _, batch = varying.shape
         precision = 1 / self.variance
         weighted = varying * precision
         # Columns of zeros hold the others' places, so that the large matrix is written only once.
         gram = self._fixed_gram(
             np.pad(fixed, [(0, 0), (0, extra)]), np.broadcast_to(precision, (len(fixed), batch))
         )
-        gram[:, width:, :width] = (fixed.T @ weighted).transpose(2, 0, 1)
-        gram[:, :width, width:] = gram[:, width:, :width].mT
-        gram[:, width:, width:] = np.einsum("inb,jnb->bij", weighted, varying)
-        return gram, np.log(self.variance).sum(axis=0)
+        corner = np.einsum("inb,jnb->bij", weighted, varying)
+        return _bordered(gram, fixed.T @ weighted, corner), np.log(self.variance).sum(axis=0)
 
     @staticmethod
     def _fixed_gram(fixed: Floats, precision: Floats) -> Floats:
@@ -156,13 +163,26 @@ class _StateSpace:
             transitions, step, amplitudes, first, stationary, white
         )
         self.root = transitions, step, amplitudes, first, gains, self.weights
+        self.processes, self.variance = processes, variance
 
     def _whiten(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
         columns = np.ascontiguousarray(fixed), np.ascontiguousarray(varying)
         return self.recursions.whiten(self.root, *columns)
 
     def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
-        return self._whiten(fixed, varying)[0], -2 * np.log(self.weights).sum(axis=0)
+        log_det = -2 * np.log(self.weights).sum(axis=0)
+        if not (fixed.size and self._is_shared):
+            return self._whiten(fixed, varying)[0], log_det
+        solved = _StateSpace(self.processes, self.variance, fixed.shape).solve(fixed)
+        width, (extra, _, batch) = fixed.shape[1], varying.shape
+        gram = np.empty((batch, width + extra, width + extra))
+        gram[:, :width, :width] = fixed.T @ solved
+        return _bordered(gram, solved.T @ varying, self._whiten(fixed[:, :0], varying)[0]), log_det
+
+    @property
+    def _is_shared(self) -> bool:
+        """Whether D is the same for the whole batch, so that fixed columns are solved once."""
+        return self.variance.shape[1] == 1 and all(each.is_shared for each in self.processes)
 
     def solve(self, vector: Floats) -> Floats:
         white = self._whiten(np.empty((len(vector), 0)), vector[None])[1]

@@ -5,18 +5,17 @@ batch, so that it compiles to vector instructions.
 """
 
 import numpy as np
-from numba import njit
 
 from stochcal.core.arrays import Floats, Integers
+from stochcal.core.compiled import compiled
 
 Root = tuple[Floats, Integers, Floats, Integers, Floats, Floats]
 """The Cholesky factor L: the first four arguments of `factor`, and its two results."""
 
 _BLOCK = 8
-_compiled = njit(cache=True, fastmath={"contract", "arcp"}, error_model="numpy", nogil=True)
 
 
-@_compiled
+@compiled
 def _multiply(left: Floats, right: Floats, out: Floats, transposed: bool) -> None:
     """out = left @ right, or its transpose."""
     for i in range(left.shape[0]):
@@ -29,7 +28,7 @@ def _multiply(left: Floats, right: Floats, out: Floats, transposed: bool) -> Non
                     out[row, column, b] += left[i, k, b] * right[k, j, b]
 
 
-@_compiled
+@compiled
 def factor(
     transitions: Floats,
     step: Integers,
@@ -77,7 +76,7 @@ def factor(
     return gains, weights
 
 
-@_compiled
+@compiled
 def _add_products(block: Floats, gram: Floats) -> None:
     """Several rows at once, since one row's products would spend their time fetching `gram`."""
     for c in range(len(gram)):
@@ -89,7 +88,7 @@ def _add_products(block: Floats, gram: Floats) -> None:
                 gram[c, other, b] = total
 
 
-@_compiled
+@compiled
 def whiten(root: Root, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
     """With W = L⁻¹ [fixed, varying] for the Cholesky factor L: each θ's WᵀW and last column."""
     transitions, step, amplitudes, first, gains, weights = root
@@ -132,7 +131,7 @@ def whiten(root: Root, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
     return full, last
 
 
-@_compiled
+@compiled
 def back_substitute(root: Root, white: Floats) -> Floats:
     """L⁻ᵀ white, for the Cholesky factor L."""
     transitions, step, amplitudes, first, gains, weights = root
@@ -152,7 +151,7 @@ def back_substitute(root: Root, white: Floats) -> Floats:
     return solved
 
 
-@_compiled
+@compiled
 def accumulate(transitions: Floats, step: Integers, loadings: Floats, inputs: Floats) -> Floats:
     """The first entry of each state s_n = A_n s_(n−1) + B_n u_n, with A and B chosen by `step`."""
     count, _, _, batch = inputs.shape
@@ -170,7 +169,7 @@ def accumulate(transitions: Floats, step: Integers, loadings: Floats, inputs: Fl
     return out
 
 
-@_compiled
+@compiled
 def precisions(root: Root) -> Floats:
     """The diagonal of (L Lᵀ)⁻¹, by carrying the later points' information backwards."""
     transitions, step, amplitudes, first, gains, weights = root
@@ -199,7 +198,7 @@ def precisions(root: Root) -> Floats:
     return found
 
 
-@_compiled
+@compiled
 def forecast(
     transition: Floats,
     stationary: Floats,
@@ -246,7 +245,7 @@ def forecast(
         variance[b] = max(variance[b], 0)
 
 
-@_compiled
+@compiled
 def assimilate(
     gain: Floats, slope: Floats, curvature: Floats, state: Floats, explained: Floats
 ) -> None:

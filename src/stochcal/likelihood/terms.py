@@ -74,6 +74,11 @@ class Process(Term):
         """The coefficients of the state's leading entries in the term's value."""
         return [self.amplitude]
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is plainly the same for every θ of the batch."""
+        return all(np.shape(x)[-1] == 1 for x in (self.length, *self.state_loadings))
+
     def transitions(self, gaps: Floats, batch: int) -> Floats:
         """The state's transition matrix across each gap: gaps × state × state × batch."""
         distance = gaps[:, None] / (self.length * np.ones(batch))

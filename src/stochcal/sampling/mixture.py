@@ -12,8 +12,6 @@ _EM_STEPS = 12
 MOST_MIXED = 12
 _CACHED_VALUES = 150_000
 _SMALLEST_BATCH = 128
-# A share of the proposals is drawn wider, so that no chain sticks in a tail that the fit missed.
-_WIDE_SHARE, _WIDE_FACTOR = 0.1, 1.8
 
 
 def log_sum_exp(values: Floats) -> Floats:
@@ -58,17 +56,9 @@ class Mixture:
         return (np.log(self.weights) - log_volume)[:, None]
 
     def _log_terms(self, distances: Floats) -> Floats:
-        """The log density of each component, then of each one's wide copy, less a constant."""
-        df, dimension = self.degrees_of_freedom, self.dimension
-        return np.vstack(
-            [
-                np.log(share)
-                + self.log_heights
-                - dimension * np.log(factor)
-                - (df + dimension) / 2 * np.log(1 + distances / (df * factor**2))
-                for share, factor in ((1 - _WIDE_SHARE, 1), (_WIDE_SHARE, _WIDE_FACTOR))
-            ]
-        )
+        """The log density of each component, less a constant."""
+        df = self.degrees_of_freedom
+        return self.log_heights - (df + self.dimension) / 2 * np.log(1 + distances / df)
 
     def log_density(self, points: Floats) -> Floats:
         df, dimension = self.degrees_of_freedom, self.dimension
@@ -97,7 +87,6 @@ class Mixture:
         component = rng.choice(len(self.weights), count, p=self.weights)
         df = self.degrees_of_freedom
         radius = np.sqrt(df / rng.chisquare(df, count))
-        radius[rng.random(count) < _WIDE_SHARE] *= _WIDE_FACTOR
         return self.means[component] + self._scatter(component, radius, rng)
 
     def step(self, points: Floats, rng: np.random.Generator) -> Floats:
@@ -109,10 +98,8 @@ class Mixture:
         count, df = len(points), self.degrees_of_freedom
         distances = self.squared_distances(points)
         terms = self._log_terms(distances)
-        wide, component = np.divmod(
-            (terms + rng.gumbel(size=terms.shape)).argmax(0), len(distances)
-        )
-        squares = df * np.where(wide, _WIDE_FACTOR**2, 1) + distances[component, np.arange(count)]
+        component = (terms + rng.gumbel(size=terms.shape)).argmax(0)
+        squares = df + distances[component, np.arange(count)]
         radius = np.sqrt(squares / rng.chisquare(df + self.dimension, count))
         length = np.exp(rng.uniform(-2.5, 0, count))
         centres = self.means[component]

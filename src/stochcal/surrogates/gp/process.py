@@ -6,8 +6,10 @@ where u = (exp(a x) − 1) / a, with a warp rate a for each input. This input wa
 be flat at one end of a range and steep at the other.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -15,16 +17,25 @@ from scipy.optimize import minimize
 
 from stochcal.core.arrays import Floats, Integers
 from stochcal.core.storage import stored
+from stochcal.surrogates.gp import loops
 
 # Hyperparameters are learnt from at most this many settings; predictions use all of them.
 _MOST_LEARNT_FROM = 320
 # The least nugget, which keeps the covariance well within double precision.
 _ROUNDING = 1e-10
 _JITTERS = (0, *10.0 ** np.arange(-13, 0))
-_CACHED_VALUES = 60_000
+_CACHED_VALUES, _FEWEST_AT_ONCE = 40_000, 64
 
 Covariances = Callable[[slice, Integers], Floats]
 """For a slice of the sets of points: the covariances between all their points and those given."""
+
+
+class _Sides(NamedTuple):
+    """As `loops.sides` gives them."""
+
+    left: Floats
+    right: Floats
+    features: Floats
 
 
 @stored("hyperparameters", "vector")
@@ -43,43 +54,27 @@ class Hyperparameters:
 
     @property
     def variance(self) -> float:
-        return np.exp(self.vector[-3])
+        return math.exp(self.vector[-3])
 
     @property
     def trend(self) -> float:
-        return np.exp(self.vector[-2])
+        return math.exp(self.vector[-2])
 
     @property
     def nugget(self) -> float:
-        return (np.exp(self.vector[-1]) + _ROUNDING) * (self.variance + self.trend) + _ROUNDING
+        return (math.exp(self.vector[-1]) + _ROUNDING) * (self.variance + self.trend) + _ROUNDING
 
-    def warp(self, inputs: Floats) -> Floats:
-        return np.expm1(self.warp_rates * inputs) / self.warp_rates
+    def sides(self, inputs: Floats) -> _Sides:
+        inputs = np.ascontiguousarray(inputs, float)
+        return _Sides(*loops.sides(inputs, self.warp_rates, self.lengths, self.trend))
 
-    def right_side(self, warped: Floats) -> Floats:
-        """The factor with which one matrix product gives 1 + |(u − u′) / lengths|² / 2."""
-        scaled = warped / self.lengths
-        right = np.ones((warped.shape[1] + 2, len(warped)))
-        right[:-2], right[-1] = -scaled.T, 1 + np.vecdot(scaled, scaled) / 2
-        return right
-
-    def local(self, warped: Floats, right_side: Floats) -> Floats:
-        """The kernel's rational quadratic term, between `warped` and the points of `right_side`."""
-        left = np.ones((len(warped), len(right_side)))
-        scaled = np.divide(warped, self.lengths, out=left[:, :-2])
-        left[:, -2] = np.vecdot(scaled, scaled) / 2
-        denominator = left @ right_side
+    def local(self, left: Floats, right: Floats) -> Floats:
+        """The kernel's rational quadratic term."""
+        denominator = left @ right.T
         return np.divide(self.variance, denominator, out=denominator)
 
-    def features(self, warped: Floats) -> Floats:
-        """Vectors whose inner products are the kernel's constant and linear terms."""
-        features = np.ones((len(warped), warped.shape[1] + 1))
-        np.multiply(warped, np.sqrt(self.trend / warped.shape[1]), out=features[:, 1:])
-        return features
-
-    def covariance(self, left: Floats, right: Floats) -> Floats:
-        local = self.local(left, self.right_side(right))
-        return _plus_product(local, self.features(left), self.features(right))
+    def covariance(self, first: _Sides, second: _Sides) -> Floats:
+        return _plus_product(self.local(first.left, second.right), first.features, second.features)
 
 
 def _plus_product(matrix: Floats, left: Floats, right: Floats) -> Floats:
@@ -96,19 +91,21 @@ class GaussianProcess:
     """The known variance of each row of the targets."""
 
     @cached_property
-    def _warped(self) -> Floats:
-        return self.hyperparameters.warp(self.inputs)
+    def _sides(self) -> _Sides:
+        return self.hyperparameters.sides(self.inputs)
+
+    def _factor(self) -> Floats:
+        """L, where L Lᵀ is the covariance of the targets, nugget and noise included."""
+        own = self.hyperparameters
+        return _root(own.covariance(self._sides, self._sides), own.nugget + self.noise)
 
     @cached_property
     def _whitener(self) -> Floats:
-        """L⁻¹, where L Lᵀ is the covariance of the targets, nugget and noise included."""
-        covariance = self.hyperparameters.covariance(self._warped, self._warped)
-        return _inverse_root(covariance, self.hyperparameters.nugget + self.noise)
+        return _inverse(self._factor())
 
     def log_evidence(self) -> float:
         """The log marginal likelihood of the targets, up to a constant."""
-        covariance = self.hyperparameters.covariance(self._warped, self._warped)
-        root = _root(covariance, self.hyperparameters.nugget + self.noise)
+        root = self._factor()
         white = lapack.dtrtrs(root, self.targets, lower=True)[0].ravel()
         return float(-white @ white / 2 - self.targets.shape[1] * np.log(root.diagonal()).sum())
 
@@ -116,29 +113,24 @@ class GaussianProcess:
     def _solved(self) -> Floats:
         return self._whitener.T @ (self._whitener @ self.targets)
 
-    @cached_property
-    def _sides(self) -> tuple[Floats, Floats]:
-        """The settings' `right_side` and `features`, which every prediction reuses."""
-        own = self.hyperparameters
-        return own.right_side(self._warped), own.features(self._warped)
-
     def _cross(self, inputs: Floats) -> tuple[Floats, Floats]:
         """k with each setting, and the features of the inputs."""
-        own, (right, features) = self.hyperparameters, self._sides
-        warped = own.warp(inputs)
-        new = own.features(warped)
-        return _plus_product(own.local(warped, right), new, features), new
+        sides = self.hyperparameters.sides(inputs)
+        return self.hyperparameters.covariance(sides, self._sides), sides.features
 
     @cached_property
     def _trend_solved(self) -> Floats:
-        return self._sides[1].T @ self._solved
+        return self._sides.features.T @ self._solved
 
     def mean(self, inputs: Floats) -> Floats:
-        own = self.hyperparameters
-        warped = own.warp(inputs)
-        batches = np.array_split(warped, len(warped) * len(self.inputs) // _CACHED_VALUES + 1)
-        local = np.vstack([own.local(batch, self._sides[0]) @ self._solved for batch in batches])
-        return local + own.features(warped) @ self._trend_solved
+        own, size = self.hyperparameters, _CACHED_VALUES // len(self.inputs) + _FEWEST_AT_ONCE
+        left, _, features = own.sides(inputs)
+        mean = features @ self._trend_solved
+        for at in range(0, len(inputs), size):
+            mean[at : at + size] += (
+                own.local(left[at : at + size], self._sides.right) @ self._solved
+            )
+        return mean
 
     def _explained(self, inputs: Floats) -> tuple[Floats, Floats, Floats]:
         """The mean; the inputs' features; and L⁻¹ k, whose inner products the settings explain."""
@@ -163,11 +155,11 @@ class GaussianProcess:
         """
         flat, own = self._explained(sets.reshape(-1, sets.shape[2])), self.hyperparameters
         mean, features, white = (each.reshape(*sets.shape[:2], -1) for each in flat)
-        warped = own.warp(sets[0])
+        left, right, _ = own.sides(sets[0])
 
         def covariances(batch: slice, given: Integers) -> Floats:
             trend, explained = (x[batch] @ x[batch, given].mT for x in (features, white))
-            return own.local(warped, own.right_side(warped[given])) + trend - explained
+            return own.local(left, right[given]) + trend - explained
 
         return mean[..., 0], self._variance(features, white), covariances
 
@@ -198,8 +190,8 @@ def _root(covariance: Floats, diagonal: Floats) -> Floats:
     return root
 
 
-def _inverse_root(covariance: Floats, diagonal: Floats) -> Floats:
-    return lapack.dtrtri(_root(covariance, diagonal), lower=True, overwrite_c=True)[0]
+def _inverse(root: Floats) -> Floats:
+    return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
 
 
 @cache
@@ -214,37 +206,22 @@ def negative_log_posterior(
     vector: Floats, inputs: Floats, targets: Floats, noise: Floats
 ) -> tuple[float, Floats]:
     """−log p(vector | targets), and its gradient (Rasmussen & Williams 2006, equation 5.9)."""
-    own, (columns, dimension) = Hyperparameters(vector), (targets.shape[1], inputs.shape[1])
-    warped = own.warp(inputs)
-    local, features = own.local(warped, own.right_side(warped)), own.features(warped)
-    whitener = _inverse_root(_plus_product(local.copy(), features, features), own.nugget + noise)
-    precision = whitener.T @ whitener
-    solved = precision @ targets
-    value = (solved * targets).sum() / 2 - columns * np.log(whitener.diagonal()).sum()
-
-    slope = _plus_product(columns / 2 * precision, solved, -solved / 2)  # ∂value / ∂K
-    weighted, scaled = slope * local, warped / own.lengths
-    by_distance = weighted * local
-    by_scaled = (
-        2 / own.variance * (by_distance @ scaled - by_distance.sum(axis=1)[:, None] * scaled)
+    own, inputs = Hyperparameters(vector), np.ascontiguousarray(inputs)
+    left, right, features = own.sides(inputs)
+    local, variance, trend = own.local(left, right), own.variance, own.trend
+    root = _root(_plus_product(local.copy(), features, features), own.nugget + noise)
+    half_log_det = np.log(root.diagonal()).sum()
+    solved = np.ascontiguousarray(lapack.dpotrs(root, targets, lower=True)[0])
+    precision = lapack.dpotri(root, lower=True, overwrite_c=True)[0].T
+    value = np.vdot(solved, targets) / 2 + targets.shape[1] * half_log_det
+    gradient = loops.slopes(
+        inputs, own.warp_rates, own.lengths, variance, trend, left, local, precision, solved
     )
-    by_trend = own.trend / dimension * (slope @ warped)
-    by_warped = by_scaled / own.lengths + 2 * by_trend
-    by_nugget = (np.exp(vector[-1]) + _ROUNDING) * np.trace(slope)
-    gradient = np.concatenate(
-        [
-            -(by_scaled * scaled).sum(axis=0),
-            (by_warped * (inputs * (own.warp_rates * warped + 1) - warped) / own.warp_rates).sum(
-                axis=0
-            ),
-            [
-                weighted.sum() + by_nugget * own.variance,
-                (by_trend * warped).sum() + by_nugget * own.trend,
-                np.exp(vector[-1]) * np.trace(slope) * (own.variance + own.trend),
-            ],
-        ]
-    )
-    mean, sd = hyperprior(dimension)
+    relative, by_nugget = math.exp(vector[-1]), gradient[-1]
+    gradient[-3] += (relative + _ROUNDING) * by_nugget * variance
+    gradient[-2] += (relative + _ROUNDING) * by_nugget * trend
+    gradient[-1] *= relative * (variance + trend)
+    mean, sd = hyperprior(inputs.shape[1])
     standard = (vector - mean) / sd
     return value + standard @ standard / 2, gradient + standard / sd
 
@@ -273,11 +250,12 @@ def fit_process(
     For `noisy` targets the search starts from a large nugget, lest short lengths take its place.
     """
     rows = learnt_rows(len(inputs))
+    learnt = inputs[rows], np.ascontiguousarray(targets[rows]), noise[rows]
     # The optimiser's first step is the gradient itself, so that is brought to about unit size.
     size = targets.shape[1] * len(rows) / 10
 
     def objective(vector: Floats) -> tuple[float, Floats]:
-        value, gradient = negative_log_posterior(vector, inputs[rows], targets[rows], noise[rows])
+        value, gradient = negative_log_posterior(vector, *learnt)
         return value / size, gradient / size
 
     start = hyperprior(inputs.shape[1])[0].copy()
