@@ -33,10 +33,13 @@ class FileDigests:
         entry = self._new.get(key) or self._kept.get(key)
         if entry and entry[0] == now:
             return entry[1]
-        value = function(path)
+        value = self._found(path, function)
         if now[0] < time.time_ns() - _SETTLED_NANOSECONDS:
             self._new[key] = [now, value]
         return value
+
+    def _found(self, path: Path, function: Callable[[Path], Any]) -> Any:
+        return function(path)
 
     def save(self) -> None:
         if self.cache and self._new:

@@ -29,8 +29,18 @@ class CodeDigests(FileDigests):
 
     def __init__(self, cache: Path) -> None:
         super().__init__(cache)
+        # Parsing the library takes seconds, so every folder shares what is known of it.
+        self._of_library = FileDigests(LIBRARY / "__pycache__" / "digests.json")
         # One start must see one version of each file.
         self.remembered = functools.cache(self.remembered)  # type: ignore[method-assign]
+
+    def _found(self, path: Path, function: Callable[[Path], Any]) -> Any:
+        is_ours = path.is_relative_to(LIBRARY)
+        return self._of_library.remembered(path, function) if is_ours else function(path)
+
+    def save(self) -> None:
+        super().save()
+        self._of_library.save()
 
     def reached(self, names: Iterable[str], unused: Callable[[str, str], bool]) -> list[str]:
         """These modules and all that they import, but for `unused(importer, imported)`."""

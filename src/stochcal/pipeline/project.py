@@ -1,6 +1,8 @@
 """What the Snakefile asks: which studies, which files, and each job's command and settings."""
 
+import atexit
 import csv
+import gc
 import itertools
 import json
 import os
@@ -23,6 +25,7 @@ from stochcal.core.digest import digest
 from stochcal.core.errors import StudyError
 from stochcal.core.library import CodeDigests
 from stochcal.core.lifeline import end_with, kill_descendants
+from stochcal.pipeline import forkserver
 from stochcal.pipeline.cluster import harden
 from stochcal.pipeline.folder import ORIGIN, RUNS, lock
 from stochcal.pipeline.launcher import LAUNCHER_PROCESS
@@ -84,7 +87,8 @@ class Project:
     @classmethod
     def open(cls, config: Mapping[str, Any], workflow: Any, record_format: int) -> Project:
         """Read the studies and, unless this is a cluster's job, lock them until the run ends."""
-        os.environ.pop(WORKFLOW_PROCESS, None)  # A cluster's job may inherit the environment.
+        for name in (WORKFLOW_PROCESS, forkserver.ADDRESS):  # A cluster's job may inherit them.
+            os.environ.pop(name, None)
         if (launcher := os.environ.pop(LAUNCHER_PROCESS, None)) and workflow.is_main_process:
             end_with(int(launcher), lambda: os.kill(os.getpid(), signal.SIGTERM))
         sys.setrecursionlimit(_DEPTH)
@@ -159,6 +163,11 @@ class Project:
         self.check_python()
         if self.requests.cluster:
             harden(self.workflow)
+        else:
+            self._server = forkserver.start()
+            # A limit on submissions, whose timer would hold up the exit for a second.
+            self.workflow.scheduler.job_rate_limiter = None
+        atexit.register(gc.freeze)  # Or Python sweeps the libraries' objects as it exits.
         self.show_costs()
         for name in self.plans:
             digests = {stage: digest(self._parameters(name, stage)) for stage in PRODUCTIVE}

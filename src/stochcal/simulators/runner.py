@@ -114,7 +114,8 @@ class Runner:
         record, trace = ended if isinstance(ended, tuple) else (ended, Trace())
         if self.recorder:
             self.recorder.record(task, trace, followed, start)
-        run = record if isinstance(record, StudyError) else self.store.keep(task, record)
+        seconds = (time.time_ns() - start) / 1e9
+        run = record if isinstance(record, StudyError) else self.store.keep(task, record, seconds)
         if self.recorder and isinstance(run, Run) and run.failure:
             self.recorder.add_suspects(PROGRAM + p for p in faults.not_found(run.failure.message))
         elif self.recorder and isinstance(run, Run):

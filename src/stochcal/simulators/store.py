@@ -24,6 +24,7 @@ from stochcal.study.simulators import CommandSimulator, Resources, SimulatorSpec
 
 _CHECKSUM = re.compile(rb"(?<=crc32:)[0-9a-f]{8}")
 _BLANK = b"0" * 8
+_QUICK_SECONDS = 0.1
 
 
 def encode(run: Run, limits: dict[str, Any]) -> bytes:
@@ -83,11 +84,13 @@ class Store:
         self._kills: Counter[str] = Counter()
         self._last: dict[int, tuple[dict[str, Any], np.ndarray, pd.Series]] = {}
 
-    def keep(self, task: Task, record: bytes) -> Run:
+    def keep(self, task: Task, record: bytes, seconds: float = math.inf) -> Run:
+        """A run that took few `seconds` is quicker to make again than to wait for the disk."""
         run = self._decode(record)[0]
         if self.folder:
             failed = self.folder / f"{task.name}{FAILED}"
-            with atomic(failed if run.failure else self.folder / f"{task.name}.nc") as part:
+            path = failed if run.failure else self.folder / f"{task.name}.nc"
+            with atomic(path, syncs=seconds > _QUICK_SECONDS) as part:
                 part.write_bytes(record)
             if not run.failure:
                 failed.unlink(missing_ok=True)
