@@ -9,22 +9,20 @@ _SYSTEM = ("/bin", "/sbin", "/lib", "/lib64", "/etc", "/proc", "/sys", "/run", "
 # The thread pools of these do not survive a fork. Numba's parallel loops use the first.
 _THREADED = ("libgomp", "jaxlib", "polars", "tensorflow")
 _UNDER_PREFIXES = ("bin", "sbin", "lib", "lib64", "libexec", "share", "include")
-_ROOTS = tuple(
-    f"{folder}{os.sep}"
-    for folder in (
-        *_SYSTEM,
-        Path(__file__).parents[1],
-        *(
-            Path(prefix, name)
-            for prefix in ("/usr", sys.prefix, sys.base_prefix)
-            for name in _UNDER_PREFIXES
-        ),
-    )
+_PREFIXES = ("/usr", sys.prefix, sys.base_prefix)
+
+
+def _spellings(*folders: Path | str) -> tuple[str, ...]:
+    """Python is often reached through a link, and the system names its files by their real path."""
+    return tuple({f"{path}{os.sep}" for own in folders for path in (own, os.path.realpath(own))})
+
+
+_ROOTS = _spellings(
+    *_SYSTEM,
+    Path(__file__).parents[1],
+    *(Path(prefix, name) for prefix in _PREFIXES for name in _UNDER_PREFIXES),
 )
-
-
-_SHARED = (Path(prefix, "share") for prefix in ("/usr", sys.prefix, sys.base_prefix))
-_DATA = tuple(f"{folder}{os.sep}" for folder in ("/etc", "/run", "/dev/shm", *_SHARED))
+_DATA = _spellings("/etc", "/run", "/dev/shm", *(Path(prefix, "share") for prefix in _PREFIXES))
 
 
 def is_system_data(path: Path | str) -> bool:

@@ -59,15 +59,25 @@ class Loaded:
         from threadpoolctl import threadpool_limits
 
         threads = self.spec.resources.threads if isinstance(self.spec, UserSimulator) else 1
-        names = (*_THREAD_VARIABLES, *([] if "numba" in sys.modules else ["NUMBA"]))
-        os.environ.update({f"{name}_NUM_THREADS": str(threads) for name in names})
+        os.environ.update({f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES})
         threadpool_limits(threads)
+        _limit_numba(threads)
         import_afresh(forget=self.has_code_files)
         self._in_worker = True
         self.load()
         if self._script:
             os.chdir(tempfile.mkdtemp(dir=scratch))
             copy_into(Path.cwd(), self._script.files, self._script.folder)
+
+
+def _limit_numba(threads: int) -> None:
+    """It reads its variable when it is imported, and refuses a change once its threads run."""
+    pool: Any = sys.modules.get("numba.np.ufunc.parallel")
+    if not (pool and pool._is_initialized):
+        os.environ["NUMBA_NUM_THREADS"] = str(threads)
+        if pool:
+            pool.NUM_THREADS = threads
+            pool.config.reload_config()
 
 
 def _function_of(spec: SimulatorSpec) -> Callable[..., Any]:
