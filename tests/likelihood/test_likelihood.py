@@ -16,8 +16,8 @@ from stochcal.inference.predict import predictive_draws
 from stochcal.likelihood.covariance import factorise
 from stochcal.likelihood.discrepancy import DiscrepancyField
 from stochcal.likelihood.kernels import kernel
-from stochcal.likelihood.layout import Layout
-from stochcal.likelihood.terms import White
+from stochcal.likelihood.layout import Layout, Line
+from stochcal.likelihood.terms import Process, White
 from stochcal.problem import Problem
 from stochcal.study.load import build_study
 from stochcal.surrogates.emulator.correlation import Variances
@@ -213,3 +213,17 @@ def test_the_four_predictions_are_the_dense_conditionals(case):
         assert_moments(drawn[quantity].T, prior_mean[seen:] + gain @ residual, np.sqrt(variance))
     added = (drawn["observation"] - drawn["field"])[(grid["state"] == "b").to_numpy()]
     assert added.std() == pytest.approx(value["error_sd_b"], rel=0.02)
+
+
+@pytest.mark.parametrize("amplitudes", [1, 5], ids=["shared", "one for each θ"])
+def test_a_process_gives_the_dense_gram_matrix(amplitudes):
+    rng, shape = np.random.default_rng(0), (30, 5)
+    line = Line(np.sort(rng.uniform(0, 9, 30)), np.zeros(30, int))
+    process = Process(rng.uniform(1, 2, (30, amplitudes)), line, kernel("matern32"), np.ones(1))
+    terms = [White(np.full((30, 1), 0.3)), process]
+    fixed, varying = rng.normal(size=(30, 4)), rng.normal(size=(2, *shape))
+    gram, log_det = factorise(terms, shape).gram(fixed, varying)
+    for row, dense in enumerate(sum(term.matrix(shape) for term in terms)):
+        columns = np.hstack([fixed, varying[..., row].T])
+        np.testing.assert_allclose(gram[row], columns.T @ np.linalg.solve(dense, columns))
+        assert log_det[row] == pytest.approx(np.linalg.slogdet(dense)[1])

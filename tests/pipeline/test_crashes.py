@@ -170,7 +170,8 @@ def test_a_stopped_command_leaves_nothing_running_and_no_lock(tmp_path, stop, wh
     try:
         wait_for_calls(tiny, 1, process)
         family = psutil.Process(process.pid).children(recursive=True)
-        os.kill(process.pid if whom == "the command" else family[0].pid, stop)
+        snakemake = next(each for each in family if "snakemake" in each.cmdline())
+        os.kill(process.pid if whom == "the command" else snakemake.pid, stop)
         process.communicate(timeout=60)
         alive = psutil.wait_procs(family, timeout=3)[1]
         assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []

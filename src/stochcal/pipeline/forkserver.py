@@ -9,7 +9,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import suppress
 
 ADDRESS = "STOCHCAL_FORK_SERVER"
@@ -17,8 +17,10 @@ _STREAMS = (0, 1, 2)
 _SERVER = "from stochcal.pipeline.job import serve; serve()"
 
 
-def start() -> object:
-    """The server ends when what is returned is dropped, or this process ends."""
+def start(environment: MutableMapping[str, str]) -> object:
+    """Start a server, unless `environment` names one. It ends when this process does."""
+    if ADDRESS in environment:
+        return None
     import subprocess
     import tempfile
 
@@ -31,7 +33,7 @@ def start() -> object:
             _remove(address)
             return None
         listener.listen(socket.SOMAXCONN)
-        os.environ[ADDRESS] = address
+        environment[ADDRESS] = address
         return subprocess.Popen(
             [sys.executable, "-P", "-c", _SERVER, str(listener.fileno())],
             stdin=subprocess.PIPE,
@@ -55,10 +57,11 @@ def hand_over(stage: str) -> int | None:
         return (server.recv(1) or b"\1")[0]
 
 
-def jobs(warm_up: Iterator[object], kill: Callable[[], None]) -> str:
+def jobs(warm_up: Iterator[object], is_fresh: Callable[[], bool], kill: Callable[[], None]) -> str:
     """Serve until the starter ends. Returns only in a job's own process, with its stage.
 
-    `warm_up` is advanced whenever no job is waiting. `kill` ends a process's descendants.
+    `warm_up` is advanced whenever no job is waiting. Jobs are declined unless this process
+    `is_fresh`. `kill` ends a process's descendants.
     """
     import select
 
@@ -71,7 +74,7 @@ def jobs(warm_up: Iterator[object], kill: Callable[[], None]) -> str:
                 patience = None if next(warm_up, warm_up) is warm_up else 0
                 continue
             with listener.accept()[0] as script:
-                if not os.fork():
+                if is_fresh() and not os.fork():
                     listener.close()
                     return _become_job(script, kill)
     finally:

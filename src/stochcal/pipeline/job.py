@@ -3,10 +3,12 @@
 import os
 import pkgutil
 import sys
+import time
 from collections.abc import Iterator
 
 from stochcal.pipeline import forkserver
 
+_COARSE_CLOCK_SECONDS = 0.05
 # In the order in which a study needs them.
 _SHARED_BY_JOBS = (
     "stochcal.pipeline.work",
@@ -37,14 +39,20 @@ def run_stage(name: str) -> None:
 
 
 def serve() -> None:
+    start = time.time() - _COARSE_CLOCK_SECONDS
     import tempfile
 
     from threadpoolctl import threadpool_limits
 
+    from stochcal.core.library import LIBRARY
     from stochcal.core.lifeline import kill_descendants
     from stochcal.pipeline.work import work
 
-    name = forkserver.jobs(_warm_up(), kill_descendants)
+    def is_fresh() -> bool:
+        """Or old code could run under the digest of an edit."""
+        return all(file.stat().st_ctime < start for file in LIBRARY.rglob("*.py"))
+
+    name = forkserver.jobs(_warm_up(), is_fresh, kill_descendants)
     # A new process would have read these two from the environment that Snakemake gives its job.
     tempfile.tempdir = None
     threadpool_limits(int(os.environ.get("OMP_NUM_THREADS", "1")))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from stochcal.core.atomic import replace_text
 from stochcal.core.digest import digest
+from stochcal.pipeline import forkserver
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds a copy of the checkout's workflow; an editable install uses the checkout's own.
@@ -33,7 +34,8 @@ def launch(
     command += ["--snakefile", str(ROOT / "Snakefile")]
     # On a cluster, a number of cores would cap every job's threads.
     elsewhere = any(word.startswith((*_PROFILES, "--executor")) for word in extra)
-    if cores or not (elsewhere or os.environ.get("SNAKEMAKE_PROFILE")):
+    is_local = not (elsewhere or os.environ.get("SNAKEMAKE_PROFILE"))
+    if cores or is_local:
         command += ["--cores", cores or "1"]
     if target:
         command.append(target)
@@ -41,6 +43,7 @@ def launch(
     talk = None if extra else subprocess.PIPE
     command += _shipped(extra)
     environment = os.environ | {LAUNCHER_PROCESS: str(os.getpid())}
+    _server = is_local and forkserver.start(environment)  # It imports while Snakemake plans.
     with subprocess.Popen(command, stderr=talk, text=True, env=environment) as snakemake:
         # Ctrl-C reaches Snakemake by itself, and it needs time to stop its jobs.
         signal.signal(signal.SIGINT, signal.SIG_IGN)

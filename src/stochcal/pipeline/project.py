@@ -87,8 +87,7 @@ class Project:
     @classmethod
     def open(cls, config: Mapping[str, Any], workflow: Any, record_format: int) -> Project:
         """Read the studies and, unless this is a cluster's job, lock them until the run ends."""
-        for name in (WORKFLOW_PROCESS, forkserver.ADDRESS):  # A cluster's job may inherit them.
-            os.environ.pop(name, None)
+        os.environ.pop(WORKFLOW_PROCESS, None)  # A cluster's job may inherit the environment.
         if (launcher := os.environ.pop(LAUNCHER_PROCESS, None)) and workflow.is_main_process:
             end_with(int(launcher), lambda: os.kill(os.getpid(), signal.SIGTERM))
         sys.setrecursionlimit(_DEPTH)
@@ -162,9 +161,10 @@ class Project:
         """Once there are jobs to run, and before the first."""
         self.check_python()
         if self.requests.cluster:
+            os.environ.pop(forkserver.ADDRESS, None)
             harden(self.workflow)
         else:
-            self._server = forkserver.start()
+            self._server = forkserver.start(os.environ)
             # A limit on submissions, whose timer would hold up the exit for a second.
             self.workflow.scheduler.job_rate_limiter = None
         atexit.register(gc.freeze)  # Or Python sweeps the libraries' objects as it exits.
@@ -173,6 +173,7 @@ class Project:
             digests = {stage: digest(self._parameters(name, stage)) for stage in PRODUCTIVE}
             if retire_changed(self.results / name, digests) and self.has_overview:
                 (self.results / "report.html").unlink(missing_ok=True)
+        self.digests.save()
         os.environ[WORKFLOW_PROCESS] = str(os.getpid())
         signal.signal(signal.SIGTERM, _stop)
 

@@ -1,7 +1,7 @@
 """What every job of the workflow needs: its study, a log, progress, and errors in one line."""
 
+import atexit
 import fcntl
-import gc
 import json
 import os
 import sys
@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NoReturn
 
 from stochcal.core.atomic import replace_text
 from stochcal.core.digest import digest
@@ -27,7 +28,7 @@ from stochcal.study.load import load_study
 _FIRST_NEWS_SECONDS = 10
 
 
-def work(name: str) -> None:
+def work(name: str) -> NoReturn:
     file, folder, expected, numbers, log, threads = sys.argv[1:]
     log_path, arguments = Path(log), json.loads(numbers)
     which = "".join(f", {key} {arguments[key]}" for key in ("wave", "analysis") if key in arguments)
@@ -43,7 +44,10 @@ def work(name: str) -> None:
             results.rely_on_gathered()
         with noting_side_files(plan.study, log_path):
             results.perform(name, log_path.stem, **arguments)
-    gc.freeze()  # Or Python spends a fifth of a second sweeping the libraries' objects as it exits.
+    # As `multiprocessing` ends a process: Python would spend a fifth of a second on its modules.
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    os._exit(0)
 
 
 @contextmanager

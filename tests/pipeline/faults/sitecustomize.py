@@ -27,6 +27,13 @@ def fill_the_disk(ballast, pages_left):
     Path(ballast).write_bytes(bytes((disk.f_bavail - pages_left) * disk.f_frsize))
 
 
+def strike_as_the_job_starts(event, arguments):
+    """A job opens its log first, whether it is a process of its own or a copy of the server."""
+    is_the_job = event == "open" and "".join(sys.argv[:1]).endswith(f"scripts/{stage}.py")
+    if is_the_job and str(arguments[0]).endswith(".log") and faults:
+        faults.pop()(*details)
+
+
 stage, fault, *details = json.loads(os.environ["FAULT"])
-if any(word.endswith(f"scripts/{stage}.py") for word in sys.orig_argv):
-    {"kill": kill_while_writing, "fill": fill_the_disk}[fault](*details)
+faults = [{"kill": kill_while_writing, "fill": fill_the_disk}[fault]]
+sys.addaudithook(strike_as_the_job_starts)
