@@ -23,7 +23,7 @@ from stochcal.sampling import chains, modes, population, proposer, reparameteris
 from stochcal.sampling.diagnostics import diagnose
 from stochcal.surrogates.emulate import emulate
 
-ESS, SEEDS, MOST_EVALUATIONS = 1000, range(2), 300_000
+ESS, SEEDS, MOST_EVALUATIONS = 1000, range(2), 400_000
 EMULATED = {"benchmark": 30, "bimodal": 30, "spectrum": 40}
 WITHOUT = {
     "nothing": None,
@@ -105,7 +105,9 @@ def beside_nautilus() -> pd.DataFrame:
         name, tool = task
         own = DENSITIES[name]
         if tool == "stochcal":
-            return measure(name, own.log, own.dimension, 0, scans=name == "needle")
+            return measure(
+                name, own.log, own.dimension, 0, scanned=own.dimension * (name == "needle")
+            )
         theirs = ask("nautilus", name=name, ess=ESS)
         return {
             "seconds": float(theirs["seconds"]),

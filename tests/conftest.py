@@ -13,7 +13,7 @@ threadpool_limits(1)
 @pytest.fixture(autouse=True, scope="session")
 def brief_scans():
     """A scan for narrow modes triples the time of `direct`, and has tests of its own."""
-    with patch("stochcal.sampling.chains._LONGEST_SCAN_SECONDS", 0):
+    with patch("stochcal.sampling.scan._PER_AXIS", 1):
         yield
 
 

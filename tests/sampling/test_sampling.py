@@ -15,6 +15,8 @@ from stochcal.sampling.mixture import fit_mixture
 from stochcal.sampling.modes import basins, with_modes_near
 from stochcal.sampling.population import from_prior, log_prior, temper
 
+PER_AXIS = scan._PER_AXIS  # As it is before the other tests shorten it.
+
 
 def bump(z, centre, sd):
     return log_prior((z - centre) / sd) - z.shape[1] * np.log(sd)
@@ -128,11 +130,17 @@ def test_a_narrow_correlated_posterior_of_sixty_parameters_is_sampled():
     assert_moments(draws.reshape(-1, 60), centre, sd)
 
 
+@pytest.fixture
+def whole_scans(monkeypatch):
+    monkeypatch.setattr(scan, "_PER_AXIS", PER_AXIS)
+
+
 @pytest.mark.slow
 @pytest.mark.thorough
-def test_a_scan_finds_a_needle_with_no_runs_to_start_from(monkeypatch):
-    monkeypatch.setattr(chains, "outliers", lambda f, size, _, rng: scan.outliers(f, size, 99, rng))
-    draws = run(DENSITIES["needle"].log, 6, scans=True)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_scan_finds_a_needle_with_no_runs_to_start_from(seed, whole_scans):
+    limits = {"ess": 1000, "most_draws": 20_000, "scanned": 6}
+    draws = chains.sample(DENSITIES["needle"].log, 6, np.random.default_rng(seed), **limits).draws
     assert (draws[..., 0] > 0.5).mean() == pytest.approx(0.5, abs=0.05)
 
 
@@ -168,3 +176,13 @@ def test_each_hill_gives_one_start_however_many_points_crowd_on_the_highest():
     )
     heights = np.logaddexp(bump(points, 0, 0.1), bump(points, 3, 0.2))
     assert {*np.round(points[basins(points, heights), 0])} == {0, 3}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_scan_picks_a_point_of_a_narrow_mode_and_holds_the_other_coordinates(seed, whole_scans):
+    def density(z):
+        return np.logaddexp(bump(z[:, :4], 0.8, 0.04), bump(z[:, :4], -0.8, 0.3)) - z[:, 4] ** 2
+
+    found = scan.outliers(density, 4, np.full(5, 0.25), np.random.default_rng(seed))
+    assert np.linalg.norm(found[0, :4] - 0.8) < 0.6
+    assert (found[:, 4] == 0.25).all()

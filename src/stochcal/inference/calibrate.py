@@ -30,6 +30,8 @@ def calibrate(problem: Problem, surrogate: Surrogate, cores: int = 1) -> Draws:
             groups, rng, ess=limits.ess, most_draws=limits.max_draws, readout=readout
         )
     else:
+        # No run was aimed at such a posterior. A closed form's author knows its modes.
+        scans = study.traits.calls_simulator and not getattr(surrogate, "closed_form", None)
         found = sample(
             posterior,
             posterior.dimension,
@@ -37,8 +39,7 @@ def calibrate(problem: Problem, surrogate: Surrogate, cores: int = 1) -> Draws:
             ess=limits.ess,
             most_draws=limits.max_draws,
             mode_starts=None if problem.experiments else posterior.to_normal(surrogate.settings),
-            # No run was aimed at such a posterior. A closed form's author knows its modes.
-            scans=study.traits.calls_simulator and not getattr(surrogate, "closed_form", None),
+            scanned=len(problem.space.names) * scans,
             readout=readout,
         )
     evidence = found.log_evidence, found.log_evidence_sd

@@ -1,6 +1,5 @@
 """Two independent teams of Markov chains on emcee, run until they converge and agree."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -24,7 +23,6 @@ _HOPELESS = 0.04
 # For each attempt: the effort in local steps, and by how many times chains may be too slow.
 _ATTEMPTS = ((0, 4), (1, 6), (3, 12), (9, np.inf))
 _MOST_KEPT = 4000
-_LONGEST_SCAN_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -53,19 +51,18 @@ def sample(
     ess: float,
     most_draws: int,
     mode_starts: Floats | None = None,
-    scans: bool = False,
+    scanned: int = 0,
     readout: Callable[[Floats], Floats] = np.asarray,
 ) -> Sample:
     """`readout` takes points to the values that are returned, and whose convergence is judged.
 
-    With `scans`, the prior is searched for narrow modes, for up to four times as long as tempering
-    took. Unless that finds one, it changes no draw.
+    The prior of the first `scanned` coordinates is searched for narrow modes. Unless that finds
+    one, it changes no draw.
     """
-    size, start, (scanning, *own) = population_size(dimension), time.monotonic(), rng.spawn(3)
+    size, (scanning, *own) = population_size(dimension), rng.spawn(3)
     populations = [explore(posterior, dimension, size, each, mode_starts) for each in own]
-    if scans:
-        seconds = min(4 * (time.monotonic() - start), _LONGEST_SCAN_SECONDS)
-        starts = outliers(posterior, dimension, seconds, scanning)
+    if scanned:
+        starts = outliers(posterior, scanned, np.median(populations[0].points, axis=0), scanning)
         populations = [with_modes_near(posterior, each, starts, scanning) for each in populations]
     for effort, patience in _ATTEMPTS:
         teams = [

@@ -142,11 +142,12 @@ def fit_mixture(
 
 def _by_non_normality(white: Floats, weights: Floats) -> Floats:
     """Orthogonal directions, in descending order of their third and fourth cumulants."""
-    dimension, weighted = white.shape[1], np.multiply(white.T, weights / weights.sum(), order="C")
+    white, dimension = white.astype(np.float32), white.shape[1]  # They need only be rough.
+    weighted = np.multiply(white.T, weights / weights.sum(), order="C", dtype=np.float32)
     skew = np.hstack([(weighted * column) @ white for column in np.ascontiguousarray(white.T)])
     kurtosis = (weighted * (white**2).sum(axis=1)) @ white
     kurtosis -= (dimension + 2) * np.eye(dimension)
-    return np.linalg.eigh(skew @ skew.T + kurtosis @ kurtosis / 4)[1][:, ::-1]
+    return np.linalg.eigh((skew @ skew.T + kurtosis @ kurtosis / 4).astype(float))[1][:, ::-1]
 
 
 def _expectation_maximisation(

@@ -23,6 +23,8 @@ from stochcal.surrogates.weighting import Weighting, fit_weighting
 # Components are added until the rest would add less than this to the χ² of a held-out run.
 TOLERANCE = 0.02
 MOST_COMPONENTS = 60
+# Or so many, since even a linear simulator needs a component for each parameter.
+_PER_PARAMETER = 1.2
 _HARMLESS = 0.1
 _LOCAL_SHARE = 0.7
 # Other bases are tried only if some run is this many times farther out than the typical one, or
@@ -130,8 +132,9 @@ def default_bases(problem: Problem, ensemble: Ensemble) -> Bases:
         ("local", near, np.inf, typical > 0 and enough and (outlying or clustered)),
     ]
     noise = _noise_of_means(ensemble, weighting.weight)
+    most = max(MOST_COMPONENTS, round(_PER_PARAMETER * inputs.shape[1]))
     candidates = tuple(
-        _reduce(kind, kept, weighting.weight, origin, radius, offsets[kept], noise, outputs)
+        _reduce(kind, kept, weighting.weight, origin, radius, offsets[kept], noise, outputs, most)
         for kind, kept, radius, possible in plans
         if possible
     )
@@ -156,6 +159,7 @@ def _reduce(
     offsets: Floats,
     noise: Floats,
     outputs: Outputs,
+    most: int,
 ) -> Basis:
     relative = np.maximum(np.linalg.norm(offsets, axis=1) / radius, 1e-9)
     stretch = relative / np.arcsinh(relative)
@@ -164,9 +168,9 @@ def _reduce(
     precisions = _precision_weights(noise)
     centre = precisions @ rows
     rows -= centre
-    span = principal_directions(rows * np.sqrt(precisions[:, None]), 4 * MOST_COMPONENTS)
+    span = principal_directions(rows * np.sqrt(precisions[:, None]), 4 * most)
     scores = rows @ span
-    folds = Folds.of(scores, precisions, MOST_COMPONENTS)
+    folds = Folds.of(scores, precisions, most)
     gain, noise_gain = folds.gain(folds.centred(scores)), folds.gain(noise @ span)
     rows, held_out = folds.centred(rows), folds.centred(scores)
     dropped = np.maximum(precisions @ (rows**2).sum(axis=1) - np.cumsum(np.append(0, gain)), 0)
