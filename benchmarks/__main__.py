@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 PARTS = [
+    "default_path",
     "speed",
     "sampler_peers",
     "joint",

@@ -11,13 +11,13 @@ from stochcal.sampling.chains import sample
 from stochcal.sampling.population import log_prior
 
 
-def _problem(name: str) -> problems.Problem:
+def problem(name: str) -> problems.Problem:
     """`wide50` has 50 parameters."""
     return hard.wide(int(name[4:])) if name.startswith("wide") else getattr(problems, name)()
 
 
 def keys(name: str) -> dict:
-    return getattr(hard, name)() if name in ("pelts", "hymod") else _problem(name).study()
+    return getattr(hard, name)() if name in ("pelts", "hymod") else problem(name).study()
 
 
 def _hymod() -> pd.DataFrame:
@@ -48,5 +48,5 @@ def exact(name: str) -> pd.DataFrame:
     file = OUTPUT / "exact" / f"{name}.csv"
     if not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
-        (_hymod() if name == "hymod" else exact_quantiles(_problem(name))).to_csv(file)
+        (_hymod() if name == "hymod" else exact_quantiles(problem(name))).to_csv(file)
     return pd.read_csv(file, index_col=0)

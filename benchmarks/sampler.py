@@ -35,7 +35,7 @@ WITHOUT = {
     "defensive share": (proposer, "_DEFENSIVE_SHARE", 1e-9),
     "patch": (proposer, "_PATCH_SHARE", 1e-9),
     "further rounds": (proposer, "_MOST_ROUNDS", 1),
-    "restarts": (chains, "_ATTEMPTS", ((0, np.inf),)),
+    "restarts": (chains, "_ATTEMPTS", ((3, 0, np.inf),)),
 }
 
 

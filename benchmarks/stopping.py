@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks import deterministic, problems
+from benchmarks import deterministic
 from benchmarks.distance import distances
 from benchmarks.harness import assessed, on_all_cores, publish, study
 from benchmarks.peers import ask
@@ -45,7 +45,7 @@ def ours(name: str, seed: int) -> dict:
 
 
 def pyvbmc(name: str, seed: int) -> dict:
-    case, space = getattr(problems, name)(), study(deterministic.keys(name)).space
+    case, space = deterministic.problem(name), study(deterministic.keys(name)).space
 
     def answer(pipes: list[Path]) -> None:
         with pipes[0].open() as questions, pipes[1].open("w") as answers:

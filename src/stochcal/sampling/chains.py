@@ -20,8 +20,9 @@ _FIRST_LOOK, _SHORTEST_CHAIN = 70, 200
 _MOST_JUMPS = 24
 # Below this acceptance, chains need local steps from the outset.
 _HOPELESS = 0.04
-# For each attempt: the effort in local steps, and by how many times chains may be too slow.
-_ATTEMPTS = ((0, 4), (1, 6), (3, 12), (9, np.inf))
+# For each attempt: the trial draws in a round of adaptation, for each particle; the effort in local
+# steps; and by how many times chains may be too slow.
+_ATTEMPTS = ((3, 0, 4), (8, 1, 6), (12, 3, 12), (18, 9, np.inf))
 _MOST_KEPT = 4000
 
 
@@ -64,9 +65,10 @@ def sample(
     if scanned:
         starts = outliers(posterior, scanned, np.median(populations[0].points, axis=0), scanning)
         populations = [with_modes_near(posterior, each, starts, scanning) for each in populations]
-    for effort, patience in _ATTEMPTS:
+    for trials, effort, patience in _ATTEMPTS:
         teams = [
-            Team(posterior, p, 3 * size, each) for p, each in zip(populations, own, strict=True)
+            Team(posterior, p, trials * size, each, effort > 0)
+            for p, each in zip(populations, own, strict=True)
         ]
         attempt = _Attempt(posterior, teams, effort, readout, rng)
         draws, shortfall = extend_until_converged(attempt.advance, ess, most_draws, patience)

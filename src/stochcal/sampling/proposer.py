@@ -65,9 +65,17 @@ class Proposer:
 
     @classmethod
     def adapted(
-        cls, posterior: LogDensity, population: Population, count: int, rng: np.random.Generator
+        cls,
+        posterior: LogDensity,
+        population: Population,
+        count: int,
+        rng: np.random.Generator,
+        has_failed: bool = False,
     ) -> Proposer:
-        """Refitted to the population, and to rounds of `count` weighted trial draws."""
+        """Refitted to the population, and to rounds of `count` weighted trial draws.
+
+        If an earlier proposer `has_failed`, trials that look efficient have only missed the cause.
+        """
         # The defensive proposal (Hesterberg 1995) covers the hotter stages, and each axis.
         hotter = np.vstack(population.hotter[-_HOTTER_STAGES:] or [population.points])
         wider = fit_mixture(hotter, 4, rng)
@@ -84,7 +92,7 @@ class Proposer:
             defensive = wider.blend(_along_each_axis(fit_mixture(points, 1, rng, weights)), 0.5)
             mixture = _covering(points, values, weights, rng).blend(defensive, _DEFENSIVE_SHARE)
             # One round can miss a thin tail by chance, and look the better for it.
-            if later and trial.efficiency > _WELL_ADAPTED:
+            if later and trial.efficiency > _WELL_ADAPTED and not has_failed:
                 break
         return cls(posterior, mixture, rng, max(trial.acceptance, 1e-3))
 

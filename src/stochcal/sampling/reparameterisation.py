@@ -15,7 +15,8 @@ from stochcal.sampling.mixture import MOST_MIXED
 from stochcal.sampling.population import LogDensity, Population
 
 _MOST_INTERACTING = 8
-# A polynomial is used only if it leaves less than this share of what a plane leaves.
+# A polynomial is used only if it leaves less than this share of what a plane leaves, and the
+# whole shear only if it leaves less than this share of the volume.
 _MOST_LEFT = 0.6
 _SCORES = np.linspace(-2.25, 2.25, 10)
 # Transforming a coordinate that the others largely explain would curve their thin joint ridge.
@@ -89,7 +90,15 @@ def fit_shear(points: Floats) -> Shear:
             break
         usable &= (pairs != moved).all(axis=1)
         shear.steps.append(_Step(moved, pairs[usable], regress(moved, usable)[1] * shear.sd[moved]))
+    if shear.steps and _log_volume(shear.forward(points)) > _log_volume(points) + np.log(
+        _MOST_LEFT
+    ):
+        shear.steps.clear()  # What it barely straightens, such as an L, it bends in the tails.
     return shear
+
+
+def _log_volume(points: Floats) -> float:
+    return np.linalg.slogdet(np.cov(points.T))[1] / 2
 
 
 @dataclass(frozen=True)

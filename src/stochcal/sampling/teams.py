@@ -18,11 +18,18 @@ class Team:
     """Its points are in the posterior's own coordinates, though its mixture is not."""
 
     def __init__(
-        self, posterior: LogDensity, population: Population, trials: int, rng: np.random.Generator
+        self,
+        posterior: LogDensity,
+        population: Population,
+        trials: int,
+        rng: np.random.Generator,
+        has_failed: bool = False,
     ) -> None:
         self.population, self.rng = population, rng
         self.coordinates, straight = Reparameterisation.of(posterior, population)
-        self.proposer = Proposer.adapted(self.coordinates.posterior, straight, trials, rng)
+        self.proposer = Proposer.adapted(
+            self.coordinates.posterior, straight, trials, rng, has_failed
+        )
         self._log_weights: list[Floats] = []
 
     def starts(self) -> Population:
