@@ -31,13 +31,15 @@ from stochcal.surrogates.emulate import emulate
 ESS = 4000
 # The number of seeds, which draw new designs where the simulator can be run,
 # and the length of surmise's chains.
-CASES = {"benchmark": (10, 500), "pulse": (3, 200), "spectrum": (1, 200), "al5083": (3, 200)}
+CASES = {"benchmark": (10, 500), "pulse": (3, 200), "spectrum": (1, 200)}
+CASES |= {"al5083": (1, 200), "al5083, gaussian": (2, 200)}
 
 
 def case(name: str) -> tuple[dict, pd.DataFrame | None]:
     """A study's keys, and its exact quantiles where they are known."""
-    if name == "al5083":
-        return al5083.keys() | {"discrepancy": "none"}, None
+    if name.startswith("al5083"):
+        family = {"family": "gaussian"} if name.endswith("gaussian") else {}
+        return al5083.keys() | {"discrepancy": "none"} | family, None
     problem = getattr(problems, name)()
     exact = reference("benchmark_posterior") if name == "benchmark" else exact_quantiles(problem)
     return problem.study(design={"waves": 1}), exact

@@ -43,7 +43,7 @@ def failing(where):
     "given",
     [
         keys(),
-        keys(noise=0.1),
+        keys(noise=0.1, design={"settings": 50, "replicates": 10}),
         keys(sd=1e-4, design={"settings": 60, "replicates": 1}),
         keys(discrepancy="additive", bias=0.1 * WIGGLE),
         keys(lambda slope, level: np.exp(line(slope, level)), transform="log"),

@@ -14,6 +14,7 @@ from stochcal.sampling.diagnostics import diagnose
 from stochcal.sampling.mixture import fit_mixture
 from stochcal.sampling.modes import basins, with_modes_near
 from stochcal.sampling.population import from_prior, log_prior, temper
+from stochcal.sampling.reparameterisation import fit_shear
 
 PER_AXIS = scan._PER_AXIS  # As it is before the other tests shorten it.
 
@@ -186,3 +187,12 @@ def test_a_scan_picks_a_point_of_a_narrow_mode_and_holds_the_other_coordinates(s
     found = scan.outliers(density, 4, np.full(5, 0.25), np.random.default_rng(seed))
     assert np.linalg.norm(found[0, :4] - 0.8) < 0.6
     assert (found[:, 4] == 0.25).all()
+
+
+def test_a_shear_straightens_a_curved_ridge_and_leaves_a_slight_bend_alone():
+    rng = np.random.default_rng(0)
+    along, across = rng.standard_normal((2, 2000))
+    ridge = np.column_stack([along, along**2 + 0.05 * across])
+    assert fit_shear(ridge).forward(ridge)[:, 1].std() == pytest.approx(0.05, rel=0.1)
+    bent = np.column_stack([along, 0.8 * along**2 + across])
+    np.testing.assert_array_equal(fit_shear(bent).forward(bent), bent)

@@ -109,11 +109,13 @@ def test_shared_noise_keeps_its_width_with_more_outputs_than_runs(design):
     total = 0.04 * columns @ columns.T + 0.09 * np.eye(len(time))
     mean, covariance, _ = line_posterior(data["value"].to_numpy(), total, columns)
     design = {"settings": 100, "replicates": 5} | design
-    problem = line_problem(simulator={"python": simulate}, observations=data, design=design)
-    draws, sd = calibrate(problem, fit(problem)).table(), np.sqrt(covariance.diagonal())
-    np.testing.assert_allclose(draws.std(), sd, rtol=0.2)
-    # The emulator's own mean is off by about 0.15 sds, from seed to seed.
-    np.testing.assert_array_less(np.abs(draws.mean() - mean), 0.5 * sd)
+    keys = {"simulator": {"python": simulate}, "observations": data, "design": design}
+    # From seed to seed the width varies by about as much as is allowed.
+    problems = (line_problem(**keys, seed=seed) for seed in range(3))
+    each, sd = [calibrate(p, fit(p)).table() for p in problems], np.sqrt(covariance.diagonal())
+    np.testing.assert_allclose(np.median([draws.std() for draws in each], 0), sd, rtol=0.2)
+    errors = np.median([np.abs(draws.mean() - mean) for draws in each], 0)
+    np.testing.assert_array_less(errors, 0.5 * sd)
 
 
 def test_repeated_observations_of_one_output_share_its_noise_where_the_correlation_varies():
