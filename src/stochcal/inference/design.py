@@ -35,6 +35,9 @@ _POOL_VARIANCE = 10
 # Chains seldom pass the test of R-hat with a smaller effective sample size.
 _USUAL_ESS = 2000
 _ONE_WIDE_IN = 4
+# The first of several rough estimates to come out low is mostly too low. Without noise, a few more
+# runs make up for that.
+_MARGIN = 1.5
 
 
 def design(
@@ -164,5 +167,7 @@ class _Aim:
 
 
 def _distance(assessor: Assessor) -> float:
-    """As the verdict would give it. The sampler's own settings must not move a design."""
-    return math.hypot(*assessor.terms().values(), sampling_distance(_USUAL_ESS))
+    """The verdict's, with a margin. The sampler's own settings must not move a design."""
+    terms = assessor.terms()
+    terms["refits"] *= 1 if assessor.jackknife.is_noisy else _MARGIN
+    return math.hypot(*terms.values(), sampling_distance(_USUAL_ESS))
