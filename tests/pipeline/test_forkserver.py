@@ -10,6 +10,7 @@ import pytest
 from studies import MODEL, Tiny
 
 from stochcal.pipeline import forkserver
+from stochcal.study.functions import needs_a_new_python
 
 SERVER = """
 import os, sys
@@ -78,3 +79,24 @@ def test_jobs_of_their_own_give_the_same_results_and_numba_keeps_to_its_threads(
         tiny.run("--cores", "2")
         found.append([(tiny.results / n).read_bytes() for n in ("summary.csv", "predictions.csv")])
     assert found[0] == found[1]
+
+
+@pytest.mark.slow
+def test_the_users_code_is_not_disturbed_by_what_the_server_has_imported(tmp_path):
+    tiny = Tiny(tmp_path, constraint="limit.py:allows")
+    (tiny.folder / "cycler.py").write_text("SCALE = 1\n")
+    (tiny.folder / "model.py").write_text(
+        f"import os, cycler\nos.environ['NUMBA_NUM_THREADS'] = '2'\nimport numba\n"
+        f"assert numba.get_num_threads() * cycler.SCALE == 2\n{MODEL}"
+    )
+    (tiny.folder / "limit.py").write_text(
+        "log = open('asked', 'a')\ndef allows(p):\n    log.write('.')\n    return p['level'] > 0\n"
+    )
+    tiny.run("--", "simulate")
+    assert tiny.calls == 16 and (tiny.folder / "asked").read_text()
+
+
+@pytest.mark.parametrize(("name", "expected"), [("psutil.py", True), ("tanks.py", False)])
+def test_a_module_with_a_loaded_librarys_name_needs_a_new_python(tmp_path, name, expected):
+    (tmp_path / name).touch()
+    assert needs_a_new_python([tmp_path / name]) == expected

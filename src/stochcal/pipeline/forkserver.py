@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import suppress
 
 ADDRESS = "STOCHCAL_FORK_SERVER"
+DECLINED = 125
+"""The exit status of a job that leaves the work to its script after all."""
 _STREAMS = (0, 1, 2)
 _SERVER = "from stochcal.pipeline.job import serve; serve()"
 
@@ -21,16 +23,17 @@ def start(environment: MutableMapping[str, str]) -> object:
     """Start a server, unless `environment` names one. It ends when this process does."""
     if ADDRESS in environment:
         return None
+    import atexit
     import subprocess
     import tempfile
 
     # Only this user can reach a socket in that folder.
     address = f"{tempfile.mkdtemp(prefix='stochcal')}/jobs"
+    atexit.register(_remove, address)  # The server does so too, should this process be killed.
     with socket.socket(socket.AF_UNIX) as listener:
         try:
             listener.bind(address)
         except OSError:  # The path is too long for a socket. Jobs then run as on a cluster.
-            _remove(address)
             return None
         listener.listen(socket.SOMAXCONN)
         environment[ADDRESS] = address
@@ -54,7 +57,8 @@ def hand_over(stage: str) -> int | None:
                 return None
         except OSError:
             return None
-        return (server.recv(1) or b"\1")[0]
+        status = (server.recv(1) or b"\1")[0]
+        return None if status == DECLINED else status
 
 
 def jobs(warm_up: Iterator[object], is_fresh: Callable[[], bool], kill: Callable[[], None]) -> str:
@@ -118,4 +122,5 @@ def _end_with(script: socket.socket, kill: Callable[[], None]) -> None:
 def _remove(address: str) -> None:
     with suppress(OSError):
         os.unlink(address)  # noqa: PTH108
-    os.rmdir(os.path.dirname(address))  # noqa: PTH106, PTH120
+    with suppress(OSError):
+        os.rmdir(os.path.dirname(address))  # noqa: PTH106, PTH120

@@ -56,7 +56,7 @@ def serve() -> None:
     # A new process would have read these two from the environment that Snakemake gives its job.
     tempfile.tempdir = None
     threadpool_limits(int(os.environ.get("OMP_NUM_THREADS", "1")))
-    work(name)
+    work(name, is_forked=True)
 
 
 def _warm_up() -> Iterator[object]:

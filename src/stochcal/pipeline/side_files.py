@@ -15,11 +15,14 @@ from stochcal.study.model import Study
 _SUFFIX = ".read"
 
 
+def has_side_code(study: Study) -> bool:
+    return bool(study.constraint or study.closed_form or study.hooks or study.derived)
+
+
 @contextmanager
 def noting_side_files(study: Study, log: Path) -> Iterator[None]:
     """Keep beside a job's log the digests of the other files that it reads."""
-    has_code = study.constraint or study.closed_form or study.hooks or study.derived
-    with tracing() if has_code else nullcontext(Trace()) as trace:
+    with tracing() if has_side_code(study) else nullcontext(Trace()) as trace:
         yield
     named, results = {*map(Path.resolve, study_files(study))}, log.resolve().parents[1]
     read = {Path(text).resolve() for text in trace.read - trace.written if not is_installed(text)}

@@ -2,6 +2,7 @@
 
 import atexit
 import fcntl
+import gc
 import json
 import os
 import sys
@@ -18,17 +19,19 @@ from stochcal.core.digest import digest
 from stochcal.core.errors import StudyError
 from stochcal.core.library import CodeDigests
 from stochcal.core.lifeline import end_with
-from stochcal.pipeline.plan import Plan
+from stochcal.pipeline.forkserver import DECLINED
+from stochcal.pipeline.plan import Plan, study_files
 from stochcal.pipeline.project import DIGESTS, WORKFLOW_PROCESS
 from stochcal.pipeline.results import Results
-from stochcal.pipeline.side_files import noting_side_files
+from stochcal.pipeline.side_files import has_side_code, noting_side_files
 from stochcal.problem import Problem
+from stochcal.study.functions import needs_a_new_python
 from stochcal.study.load import load_study
 
 _FIRST_NEWS_SECONDS = 10
 
 
-def work(name: str) -> NoReturn:
+def work(name: str, is_forked: bool = False) -> NoReturn:
     file, folder, expected, numbers, log, threads = sys.argv[1:]
     log_path, arguments = Path(log), json.loads(numbers)
     which = "".join(f", {key} {arguments[key]}" for key in ("wave", "analysis") if key in arguments)
@@ -36,6 +39,8 @@ def work(name: str) -> NoReturn:
         end_with(int(workflow))
     with _logged(log_path, f"{Path(folder).name}: {name}{which}"), _alone(log_path):
         plan = Plan(Path(file), load_study(file), CodeDigests(DIGESTS))
+        if is_forked and needs_a_new_python(study_files(plan.study)):
+            os._exit(DECLINED)
         if digest(plan.settings(name, arguments.get("wave", 0))) != expected:
             raise StudyError("the study or one of its files changed during the run: start it again")
         cores = plan.resources.at_once(int(threads))
@@ -44,7 +49,10 @@ def work(name: str) -> NoReturn:
             results.rely_on_gathered()
         with noting_side_files(plan.study, log_path):
             results.perform(name, log_path.stem, **arguments)
-    # As `multiprocessing` ends a process: Python would spend a fifth of a second on its modules.
+    if has_side_code(plan.study) or plan.study.traits.calls_simulator:
+        gc.freeze()
+        sys.exit()  # The user's code may have left files to flush and threads to end.
+    # Python would spend a fifth of a second on taking the libraries apart.
     atexit._run_exitfuncs()
     sys.stdout.flush()
     os._exit(0)
@@ -67,6 +75,7 @@ def _logged(log: Path, label: str) -> Iterator[None]:
     with log.open("w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     threading.Thread(target=_keep_posted, args=(console, log, label), daemon=True).start()
     try:
         cause.unlink(missing_ok=True)

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from stochcal.core.errors import StudyError
+from stochcal.core.installed import can_fork
 from stochcal.simulators import function
 from stochcal.simulators.command import Command
 from stochcal.simulators.folders import copy_into
 from stochcal.simulators.keys import functions_of
 from stochcal.simulators.run import Run, Task
-from stochcal.study.functions import import_afresh
+from stochcal.study.functions import import_afresh, needs_a_new_python
 from stochcal.study.simulators import (
     BuiltinSimulator,
     CommandSimulator,
@@ -33,9 +34,17 @@ class Loaded:
         self.spec, self.names = spec, list(parameter_names)
         functions = functions_of(spec) if isinstance(spec, UserSimulator) else []
         self.has_code_files = any(user.file for user in functions)
+        self._functions = functions
         self._script = spec if isinstance(spec, PythonSimulator) and spec.python.file else None
         self._in_worker = False
         self._call: Callable[[Task, Path], Run] | None = None
+
+    @property
+    def works_in_a_fork(self) -> bool:
+        if not isinstance(self.spec, UserSimulator):
+            return True
+        files = (file for user in self._functions for file in user.input_files())
+        return can_fork(self.has_code_files) and not needs_a_new_python(files)
 
     def load(self) -> Callable[[Task, Path], Run]:
         """Raises a `StudyError` for all that can be wrong before a run."""

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from stochcal.core.errors import StudyError
-from stochcal.core.installed import can_fork
 from stochcal.simulators import faults, function
 from stochcal.simulators.command import with_last_words
 from stochcal.simulators.loaded import Loaded
@@ -141,9 +140,8 @@ class Runner:
         if not isinstance(self.spec, UserSimulator):
             loaded.load()  # Forked workers then share it.
         self._work = _Work(loaded, scratch, self.store.folder or scratch, self.store.limits)
-        forks = not isinstance(self.spec, UserSimulator) or can_fork(loaded.has_code_files)
         follows = bool(self.recorder and self.recorder.known.can_be_followed)
-        self._workers = Workers(self._work, self.store.timeout, forks, follows)
+        self._workers = Workers(self._work, self.store.timeout, loaded.works_in_a_fork, follows)
         Finalize(self, self._workers.close, exitpriority=1)
         return self._workers
 

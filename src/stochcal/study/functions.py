@@ -16,7 +16,7 @@ from typing import Any
 from pydantic_core import core_schema
 
 from stochcal.core.errors import StudyError
-from stochcal.core.installed import is_installed, users_modules
+from stochcal.core.installed import is_installed, users_file, users_modules
 from stochcal.study.base import existing_file
 
 
@@ -81,6 +81,15 @@ def local_modules(file: Path) -> list[Path]:
             root = module.parents[level - 1] if level else file.parent
             found.extend(path for path in _sources(root, name) if path not in found)
     return found
+
+
+def needs_a_new_python(files: Iterable[Path]) -> bool:
+    """Whether a library that is loaded has a file's name, or has read a variable that one sets."""
+    for file in (file for file in files if file.suffix == ".py" and file.is_file()):
+        namesake = sys.modules.get(file.parent.name if file.stem == "__init__" else file.stem)
+        if (namesake and not users_file(namesake)) or b"NUMBA_" in file.read_bytes():
+            return True
+    return False
 
 
 @lru_cache(maxsize=256)
