@@ -31,8 +31,8 @@ from stochcal.surrogates.emulate import emulate
 ESS = 4000
 # The number of seeds, which draw new designs where the simulator can be run,
 # and the length of surmise's chains.
-CASES = {"benchmark": (10, 500), "pulse": (3, 200), "spectrum": (1, 200)}
-CASES |= {"al5083": (1, 200), "al5083, gaussian": (2, 200)}
+CASES = {"benchmark": (5, 500), "pulse": (3, 200), "spectrum": (1, 200)}
+CASES |= {"al5083": (1, 200), "al5083, gaussian": (1, 200)}
 
 
 def case(name: str) -> tuple[dict, pd.DataFrame | None]:
