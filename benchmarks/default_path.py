@@ -7,9 +7,11 @@ import json
 import os
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import stochcal
@@ -17,8 +19,8 @@ from benchmarks import deterministic
 from benchmarks.distance import distances
 from benchmarks.harness import publish, study
 from benchmarks.page import show
+from benchmarks.peers import ask
 from benchmarks.problems import ROOT
-from benchmarks.stopping import pyvbmc
 from benchmarks.timing import STOCHCAL, timed
 
 PROBLEMS, SEEDS = ("benchmark", "pulse", "wide6", "epidemic"), (1, 2)
@@ -33,6 +35,27 @@ def model(name: str) -> str:
     if name.startswith("wide"):
         return MODEL.format("hard", "wide", f"wide({name[4:]})")
     return MODEL.format("problems", name, f"{name}()")
+
+
+def pyvbmc(name: str, seed: int) -> dict:
+    case, space = deterministic.problem(name), study(deterministic.keys(name)).space
+
+    def answer(pipes: list[Path]) -> None:
+        with pipes[0].open() as questions, pipes[1].open("w") as answers:
+            for line in questions:
+                theta = space.from_cube(np.array([line.split()], float))
+                # It refuses the infinite value of a run that blows up.
+                print(max(case.log_likelihood(theta)[0], -1e6), file=answers, flush=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        pipes = [Path(folder, name) for name in ("questions", "answers")]
+        for pipe in pipes:
+            os.mkfifo(pipe)
+        threading.Thread(target=answer, args=(pipes,), daemon=True).start()
+        theirs = ask("pyvbmc", count=len(space.names), seed=seed, pipes=[*map(str, pipes)])
+    draws = space.table(space.from_cube(theirs["draws"]))
+    distance = distances(draws, deterministic.exact(name), space).mean()
+    return {"runs": int(theirs["runs"]), "distance": distance}
 
 
 def measure(name: str, seed: int) -> dict[str, float]:
