@@ -114,6 +114,7 @@ def beside_nautilus() -> pd.DataFrame:
             "evaluations": int(theirs["evaluations"]),
             "evidence error": abs(float(theirs["log_evidence"])),
             "wrong": _is_off(float(theirs["share"]), name),
+            "finished": bool(theirs["finished"]),
         }
 
     tasks = [*product(DENSITIES, ["stochcal", "nautilus"])]
