@@ -30,8 +30,9 @@ def calibrate(problem: Problem, surrogate: Surrogate, cores: int = 1) -> Draws:
             groups, rng, ess=limits.ess, most_draws=limits.max_draws, readout=readout
         )
     else:
-        # No run was aimed at such a posterior. A closed form's author knows its modes.
-        scans = study.traits.calls_simulator and not getattr(surrogate, "closed_form", None)
+        # No run was aimed at such a posterior. The author of a built-in model knows its modes.
+        is_known = hasattr(study.simulator, "builtin") or getattr(surrogate, "closed_form", None)
+        scans = study.traits.calls_simulator and not is_known
         found = sample(
             posterior,
             posterior.dimension,
