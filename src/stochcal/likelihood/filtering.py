@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stochcal.core.arrays import Floats
+from stochcal.core.arrays import Floats, Integers
 from stochcal.likelihood.covariance import state_space_form
 from stochcal.likelihood.families import Family, Tilted
 from stochcal.likelihood.moments import Moments
@@ -39,6 +39,33 @@ class Observed(NamedTuple):
     family: Family
     y: Floats
     sides: Floats
+
+
+class StateForm(NamedTuple):
+    """A sum of terms as a state: its processes in turn, and then fixed standard coefficients."""
+
+    transitions: Floats
+    step: Integers
+    stationary: Floats
+    loadings: Floats
+    """Points × state × batch."""
+    white: Floats
+    """The variance that the state leaves out."""
+
+    @classmethod
+    def of(cls, terms: list[Term], shared: Floats) -> StateForm:
+        """The coefficients of the `shared` columns come first."""
+        shape = shared.shape[1], shared.shape[2]
+        white = sum((t.amplitude**2 for t in terms if isinstance(t, White)), np.zeros(shape))
+        processes = [term for term in terms if isinstance(term, Process)]
+        columns = np.concatenate(
+            [shared, *(t.columns(shape) for t in terms if isinstance(t, Dense | Features))]
+        )
+        transitions, step, amplitudes, first, stationary = state_space_form(processes, shape)
+        loadings = np.zeros((shape[0], len(stationary) + len(columns), shape[1]))
+        loadings[:, first] = amplitudes.swapaxes(0, 1)
+        loadings[:, len(stationary) :] = columns.swapaxes(0, 1)
+        return cls(transitions, step, stationary, loadings, white)
 
 
 class Filter:
@@ -124,23 +151,12 @@ def _along(
 ) -> Floats:
     """`Steps` through one state. `known` is the shared coefficients' part of the state."""
     (family, y, sides), shape = observed, mean.shape
-    white = sum((t.amplitude**2 for t in terms if isinstance(t, White)), np.zeros(shape))
-    processes = [term for term in terms if isinstance(term, Process)]
-    columns = np.concatenate(
-        [shared, *(t.columns(shape) for t in terms if isinstance(t, Dense | Features))]
-    )
-    if not (processes or len(columns)):
+    transitions, step, stationary, loadings, white = StateForm.of(terms, shared)
+    if not (size := loadings.shape[1]):
         return np.array([mean, white, *family.tilt_each(y, sides, mean, white)])
 
     from stochcal.likelihood.recursions import assimilate, forecast
 
-    transitions, step, amplitudes, first, stationary = state_space_form(processes, shape)
-    size = len(stationary) + len(columns)
-    loadings = np.zeros((shape[0], size, shape[1]))
-    loadings[:, first], loadings[:, len(stationary) :] = (
-        amplitudes.swapaxes(0, 1),
-        columns.swapaxes(0, 1),
-    )
     state, explained = np.zeros((size, shape[1])), np.zeros((size, size, shape[1]))
     carried = slice(len(stationary), len(stationary) + len(shared))
     state[carried], explained[carried, carried] = known

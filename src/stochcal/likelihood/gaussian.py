@@ -138,7 +138,11 @@ class GaussianLikelihood:
             yield component, own, leads
 
     def _log_likelihood(self, moments: Moments, values: Values) -> Floats:
-        return self.model.log_likelihood(moments, values)
+        if moments.unfloored is None:
+            return self.model.log_likelihood(moments, values)
+        from stochcal.likelihood import floored  # It loads Numba.
+
+        return floored.log_likelihood(self.model, moments.unfloored, values)
 
     def _linear(self, moments: Moments, values: Values) -> Linear:
         return self.model.linear(moments, values)

@@ -37,6 +37,8 @@ class Moments:
     """
     credit: Floats | float = 1.0
     """The share that counts of any gain in log likelihood from the loadings' variance."""
+    unfloored: Moments | None = None
+    """Those of a Gaussian X, where χ = max(X, 0). They give the likelihood."""
 
     @classmethod
     def exact(cls, mean: Floats) -> Moments:
@@ -63,7 +65,9 @@ class Moments:
 
     def split(self) -> tuple[Moments, Moments]:
         """Two independent parts with this mean: what more runs would resolve, and the noise."""
-        emulator_error = replace(self, factors=self.factors[:0], noise={}, noise_shares=None)
+        emulator_error = replace(
+            self, factors=self.factors[:0], noise={}, noise_shares=None, unfloored=None
+        )
         if self.noise_shares is None:
             return emulator_error, replace(
                 self, loadings=self.loadings[:, :0], sd=self.sd[:0], emulator_error={}

@@ -17,6 +17,7 @@ from stochcal.inference.posterior import Posterior
 from stochcal.inference.predict import predictive_draws
 from stochcal.likelihood.layout import Layout
 from stochcal.problem import Problem
+from stochcal.sampling.population import resample
 from stochcal.study.load import build_study
 
 RECORD = markov_record(2).drop(range(300, 320))
@@ -101,6 +102,41 @@ def test_the_markov_likelihood_equals_the_dense_one(case, lags):
     posterior = Posterior(problem, surrogate)
     points = pd.DataFrame([p, p | {"A1": 1.2, "A2": -0.1}])[posterior.space.names].to_numpy(float)
     np.testing.assert_allclose(posterior.log_likelihood(points), [expected, -np.inf], rtol=1e-7)
+
+
+def particle_filter(p, day, data, rng, size=20_000):
+    """Of a floored river with an exponential δ, over every day of the calendar."""
+    sds, memory = (p["sigma"], p["discrepancy_sd_water"]), np.exp(-1 / 15)
+    stationary = noise_covariance(p, np.arange(2))
+    now, before = rng.multivariate_normal([0, 0], stationary, size).T
+    delta, total = rng.normal(0, sds[1], size), 0
+    for today in range(day.max() + 1):
+        now, before = p["A1"] * now + p["A2"] * before + rng.normal(0, sds[0], size), now
+        delta = memory * delta + rng.normal(0, sds[1] * np.sqrt(1 - memory**2), size)
+        for mean, y in data[day == today]:
+            weights = stats.norm.pdf(y, p["kappa_water"] * np.maximum(mean + now, 0) + delta, 0.4)
+            kept = resample(weights, rng.random())
+            now, before, delta = now[kept], before[kept], delta[kept]
+            total += np.log(weights.mean())
+    return total
+
+
+@pytest.mark.parametrize(("delta_sd", "kappa"), [(1e-6, 1), (0.3, 0.8)])
+def test_the_likelihood_on_the_floor_is_a_particle_filters(delta_sd, kappa):
+    """A normal with the floored moments is over 3 nats out on these data."""
+    p = MARKOV_TRUTH | {"a1": 0.5, "a2": 1, "sigma": 1, "A1": 1.2, "A2": -0.5, "kappa_water": kappa}
+    p |= NUISANCES | {"discrepancy_sd_water": delta_sd, "error_sd_water": 0.4}
+    rng = np.random.default_rng(0)
+    water = RiverModel(AIR, True, True, True)(p, rng)["value"] * kappa + rng.normal(
+        0, 0.4, len(AIR)
+    )
+    problem = make_problem({"floor": True}, discrepancy={"kind": "both", "period": None})
+    posterior = Posterior(problem, fit(problem))
+    posterior.model.values[:] = water[observed := AIR["date"].isin(problem.observations["date"])]
+    found = posterior.log_likelihood(np.array([[p[name] for name in posterior.space.names]]))
+    day = (AIR["date"] - AIR["date"][0]).dt.days.to_numpy()[observed]
+    data = np.column_stack([plain_mean(p), water])[observed]
+    assert found[0] == pytest.approx(particle_filter(p, day, data, rng), abs=0.6)
 
 
 def test_threads_change_no_result(case):

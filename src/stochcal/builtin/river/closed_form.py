@@ -1,7 +1,8 @@
 """The river's mean and covariance in closed form, for `method: direct`.
 
 They are exact for the lecture's model, and for the Markov model away from the floor. At the floor
-the output is taken to be normal, with its exact mean and its unfloored correlation.
+they are the output's exact mean and sd, with its unfloored correlation. Unless the noise has a
+seasonal size, the likelihood then comes from the moments beneath the floor.
 """
 
 from collections.abc import Iterator
@@ -34,6 +35,9 @@ class RiverMoments:
         seasonal = self.cycle is not None and self.cycle.sizes is not None
         size = self.cycle.size(days.position) if self.cycle else np.ones((1, 1))
 
+        def moments(mean: Floats, noise: Term) -> Moments:
+            return replace(Moments.exact(layout.interpolation @ mean), noise={state: [noise]})
+
         def components(theta: Floats) -> Iterator[MixtureComponent]:
             rows = np.arange(len(theta))
             if river.markov:
@@ -42,18 +46,18 @@ class RiverMoments:
                 return
             parameters = dict(zip(names, theta[rows].T, strict=True))
             mean, sd = river.unfloored_mean(parameters), river.noise_sd(parameters)
-            noise: Term
-            if river.markov:
-                amplitude: Floats = size * sd
-                if river.floored:
-                    from stochcal.builtin.river.loops import floor_moments
-
-                    floored = floor_moments(mean, sd, not seasonal)
-                    amplitude = amplitude if seasonal else floored[layout.nearest]
-                noise = SecondOrder.of(amplitude, days, parameters["A1"], parameters["A2"])
-            else:
+            if not river.markov:
                 noise = autoregression(sd[None], geometry, np.array([1e-9]))
-            moments = Moments.exact(layout.interpolation @ mean)
-            yield MixtureComponent(rows, replace(moments, noise={state: [noise]}))
+                yield MixtureComponent(rows, moments(mean, noise))
+                return
+            noise = SecondOrder.of(size * sd, days, parameters["A1"], parameters["A2"])
+            unfloored = None
+            if river.floored:
+                from stochcal.builtin.river.loops import floor_moments
+
+                unfloored = None if seasonal else moments(mean, noise)
+                floored = floor_moments(mean, sd, not seasonal)
+                noise = noise if seasonal else replace(noise, amplitude=floored[layout.nearest])
+            yield MixtureComponent(rows, replace(moments(mean, noise), unfloored=unfloored))
 
         return components
