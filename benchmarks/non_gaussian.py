@@ -16,10 +16,7 @@ from benchmarks.stochastic_exact import exact
 
 BUDGET = {"design": {"runs": 1000}}
 PLAIN = BUDGET | {"discrepancy": "none"}
-# Coverage needs more truths than a median does.
-DATA_SETS = {False: range(1, 6), True: range(1, 8)}
-# `direct` is the river's reference, and is far from exact for the records that freeze hardest.
-RIVERS = (0, 1, 2, 4, 6)
+DATA_SETS = range(1, 6)
 ERRORS = {"population": {"error": {"sd": stochastic.ERROR_PRIOR}}, "markov_river": {}}
 
 
@@ -44,11 +41,7 @@ def against_exact(defaults: bool) -> pd.DataFrame:
         plain = PLAIN | ERRORS.get(case[0], {"error": "none"})
         return compared(*case, BUDGET if defaults else plain)
 
-    cases = [
-        (name, index)
-        for name in stochastic.NAMES
-        for index in (RIVERS if name == "markov_river" else DATA_SETS[defaults])
-    ]
+    cases = [(name, index) for name in stochastic.NAMES for index in DATA_SETS]
     rows = pd.concat(on_all_cores(one, cases), keys=cases, names=["problem", "data"])
     by_case = rows.groupby(level=["problem", "data"], sort=False)
     studies = by_case.first().assign(distance=by_case["distance"].mean())

@@ -21,7 +21,7 @@ from stochcal.parameters.space import Space
 from stochcal.problem import Problem
 from stochcal.sampling.grouped import rough_draws
 from stochcal.sampling.modes import explore
-from stochcal.sampling.population import flattening_power, from_prior, temper
+from stochcal.sampling.population import flattened, flattening_power, temper
 from stochcal.surrogates.density.fit import best_surrogate, rough_surrogate
 from stochcal.surrogates.density.pool import Pool
 from stochcal.surrogates.emulator.default import Emulator
@@ -35,6 +35,9 @@ _POOL_VARIANCE = 10
 # Chains seldom pass the test of R-hat with a smaller effective sample size.
 _USUAL_ESS = 2000
 _ONE_WIDE_IN = 4
+# The errors of slopes in θ add up over the observations, and fall with the spread of the runs.
+_OBSERVATIONS_AT_FULL_POWER = 25
+_FLATTEST_PRIOR = 0.5
 # The first of several rough estimates to come out low is mostly too low. Without noise, a few more
 # runs make up for that.
 _MARGIN = 1.5
@@ -160,8 +163,12 @@ class _Aim:
     def _tempered(self, surrogate: Emulator | Pool) -> tuple[Floats, Floats]:
         """Distinct θ of a flattened posterior, and draws of the posterior itself."""
         posterior, rng = Posterior(self.problem, surrogate, self.cores), self.rng
-        start = from_prior(posterior, posterior.dimension, 2 * max(PARTICLES, self.count), rng)
-        wide = temper(posterior, start, flattening_power(self.earlier.shape[1]), rng)
+        usual, size = flattening_power(self.earlier.shape[1]), 2 * max(PARTICLES, self.count)
+        widened = surrogate.widening**2 if isinstance(surrogate, Pool) else 1
+        power = min(usual, widened * _OBSERVATIONS_AT_FULL_POWER / len(posterior.model.values))
+        # With the likelihood alone flattened, the prior would pull the runs off the posterior.
+        of_prior = max(usual, _FLATTEST_PRIOR)
+        wide = flattened(posterior, posterior.dimension, size, power, of_prior, rng)
         chosen = rng.permutation(np.unique(posterior.theta(wide.points), axis=0))[: self.count]
         return chosen, rng.permutation(temper(posterior, wide, 1, rng).points)
 

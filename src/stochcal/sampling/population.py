@@ -99,9 +99,9 @@ def temper(
     return population
 
 
-def resample(weights: Floats, offset: float) -> Integers:
+def resample(weights: Floats, offset: float, size: int | None = None) -> Integers:
     """Systematic resampling, from a uniform `offset`."""
-    cumulative, size = np.cumsum(weights), len(weights)
+    cumulative, size = np.cumsum(weights), size or len(weights)
     return np.searchsorted(cumulative, (np.arange(size) + offset) / size * cumulative[-1])
 
 
@@ -160,3 +160,23 @@ def flatten(posterior: LogDensity, population: Population, rng: np.random.Genera
     for _ in range(3):
         population = refresh(posterior, population, fit_mixture(population.points, 6, rng), rng)
     return population
+
+
+def flattened(
+    posterior: LogDensity,
+    dimension: int,
+    size: int,
+    power: float,
+    of_prior: float,
+    rng: np.random.Generator,
+) -> Population:
+    """From likelihood^`power` × prior^`of_prior`, which lies on a path to the posterior."""
+
+    def origin(points: Floats) -> Floats:
+        return (of_prior - power) / (1 - power) * log_prior(points)
+
+    def target(points: Floats) -> Floats:
+        return power * posterior(points) + (1 - power) * origin(points)
+
+    points = temper(target, from_prior(target, dimension, size, rng), 1, rng).points
+    return Population(points, posterior(points), power, origin)

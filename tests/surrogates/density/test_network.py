@@ -47,9 +47,11 @@ def of_counts(rates, counts):
 @pytest.mark.slow
 def test_a_network_learns_poisson_probabilities_that_sum_to_one():
     rng = np.random.default_rng(0)
-    rates, counts = rng.uniform(0.5, 8, 6000), np.arange(-20.0, 200)
-    trainer = Trainer(of_counts(rates, rng.poisson(rates)), len(rates), has_trend=False)
-    network = trainer.fit(np.ones(len(rates)), np.arange(len(rates)) % 4 == 0, 3000, rng)
+    rates, counts = rng.uniform(0.5, 8, 24_000), np.arange(-20.0, 200)
+    trainer = Trainer(
+        of_counts(rates, rng.poisson(rates)), np.ones(len(rates)), len(rates), has_trend=False
+    )
+    network = trainer.fit(np.arange(len(rates)) % 4 == 0, 3000, rng)
     for rate in (1, 5):
         chances = np.exp(network.log_probabilities(of_counts(0 * counts + rate, counts))).ravel()
         assert chances.sum() == pytest.approx(1, abs=1e-3)

@@ -12,7 +12,7 @@ from stochcal.data.tables.names import CENSORED
 from stochcal.likelihood.nuisance import DATA
 from stochcal.problem import Problem
 from stochcal.sampling.mixture import Mixture, fit_mixture
-from stochcal.sampling.population import from_prior, log_prior, start_from, temper
+from stochcal.sampling.population import from_prior, log_prior, resample, start_from, temper
 from stochcal.surrogates.density.examples import FOLDS, InputScale, Runs, around, folds_of, nearness
 from stochcal.surrogates.density.families import GAUSSIAN, Family, fit_families, suitable_families
 from stochcal.surrogates.density.held_out import POINTS, Lines, Tests
@@ -148,7 +148,7 @@ class Contest:
         weight *= folds_of(distances)[settings] < effort.folds
         affordable = effort.tests * np.sqrt(50 / len(self.model.values))
         count = int(max(min(affordable, 1.5 * dimension * weight.sum()), effort.tests / 4))
-        return np.searchsorted(np.cumsum(weight) / weight.sum(), (np.arange(count) + 0.5) / count)
+        return resample(weight, 0.5, count)
 
     def _density_of_tests(self, distances: Floats, focus: Floats) -> Mixture:
         """A smooth density for the θ and φ of tests, however few settings they come from."""

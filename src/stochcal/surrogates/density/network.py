@@ -8,6 +8,7 @@ import numpy as np
 from stochcal.core.arrays import Flags, Floats, Integers
 from stochcal.core.storage import stored
 from stochcal.likelihood.families import quantile_residuals
+from stochcal.sampling.population import resample
 from stochcal.surrogates.density import kernels
 from stochcal.surrogates.gp.regression import Scaling
 
@@ -80,22 +81,24 @@ def _standard(scalings: tuple[Scaling, ...], cases: Cases) -> tuple[Floats, Floa
 class Trainer:
     """Cases of one variant each, made ready for any number of networks."""
 
-    def __init__(self, cases: Cases, runs: float, has_trend: bool = True) -> None:
+    def __init__(self, cases: Cases, weight: Floats, runs: float, has_trend: bool = True) -> None:
         """The cases are worth this many independent `runs`."""
-        self.has_trend = has_trend
+        self.weight, self.has_trend = weight, has_trend
         self.low, self.high, self.rows = cases.low.ravel(), cases.high.ravel(), cases.low.shape[2]
-        self.values, some = int(runs * self.rows), slice(None, None, len(self.low) // 20_000 + 1)
+        self.values, count = int(runs * self.rows), max(_MOST_CHECKED // self.rows, 200)
+        some = resample(weight, 0.5, count)
         flat = (each[some].reshape(-1, each.shape[-1]).astype(float) for each in cases[:3])
         self.scalings = tuple(map(Scaling.of, flat))
         varying, fixed, inputs = _standard(self.scalings, cases)
         columns = varying[:, 0], fixed, inputs.repeat(self.rows, axis=1)
         self.columns = np.concatenate(columns, axis=2).reshape(len(self.low), -1)
 
-    def fit(self, weight: Floats, held_out: Flags, steps: int, rng: np.random.Generator) -> Network:
+    def fit(self, held_out: Flags, steps: int, rng: np.random.Generator) -> Network:
         """Stops when the held-out cases stop gaining."""
 
         def rows(chosen: Flags, count: int) -> Integers:
-            cases = rng.choice(len(weight), count, p=weight * chosen / weight[chosen].sum())
+            weight = self.weight * chosen
+            cases = rng.permutation(resample(weight, rng.random(), count))
             return cases * self.rows + rng.integers(self.rows, size=count)
 
         linear, sd = self._regression(rows(~held_out, _MOST_CHECKED))

@@ -17,7 +17,7 @@ _CAUTION = 1.4
 _CLEAR, _FARTHEST = 3, 30
 
 
-@stored("polynomial", "centre whitener factors coefficients leverage")
+@stored("polynomial", "centre whitener factors coefficients leverage share")
 class Polynomial:
     centre: Floats
     whitener: Floats
@@ -27,6 +27,8 @@ class Polynomial:
     """Terms × outputs."""
     leverage: Floats
     """Takes the terms to a vector whose square is the mean's variance over the noise's."""
+    share: float = 1
+    """Of that variance, in the average output. Those that θ hardly moves have less."""
 
     def terms(self, inputs: Floats) -> Floats:
         return _terms((inputs - self.centre) @ self.whitener, self.factors)
@@ -35,7 +37,7 @@ class Polynomial:
         """The mean, and the factor by which its own error widens the noise."""
         terms = self.terms(inputs)
         spread = terms @ self.leverage
-        return terms @ self.coefficients, np.sqrt(1 + np.vecdot(spread, spread))
+        return terms @ self.coefficients, np.sqrt(1 + self.share * np.vecdot(spread, spread))
 
     def discount(self, inputs: Floats) -> Floats:
         """The log of a factor on the likelihood: 1 among the runs, and soon 0 beyond them.
@@ -72,7 +74,7 @@ def fit_polynomial(inputs: Floats, targets: Floats, weight: Floats, runs: float)
     terms, degrees = _terms((inputs - centre) @ whitener, factors), (factors < count).sum(axis=1)
     mean = weight @ targets
     gram, cross = terms.T * weight @ terms, terms.T * weight @ (targets - mean)
-    total, errors, fits = weight @ (targets - mean) ** 2, [], []
+    total, errors, fits, sizes = weight @ (targets - mean) ** 2, [], [], []
     for growth in _GROWTHS:
         size = np.where(degrees, growth ** ((1 - degrees) / 2), 30)
         eigenvalues, vectors = np.linalg.eigh(size[:, None] * gram * size)
@@ -80,22 +82,26 @@ def fit_polynomial(inputs: Floats, targets: Floats, weight: Floats, runs: float)
         along = vectors.T @ cross
         inverse = 1 / (eigenvalues + _RIDGES[:, None])
         explained = (inverse * (2 - eigenvalues * inverse)) @ along**2
-        freedom = np.maximum(1 - _CAUTION * (eigenvalues * inverse).sum(axis=1) / runs, 1e-3)
+        sizes.append((eigenvalues * inverse).sum(axis=1))
+        freedom = np.maximum(1 - _CAUTION * sizes[-1] / runs, 1e-3)
         errors.append(np.maximum(total - explained, 1e-14 * total) / freedom[:, None] ** 2)
         fits += [(vectors, along, each) for each in inverse]
-    best = np.vstack(errors).argmin(axis=0)
+    best, least = np.vstack(errors).argmin(axis=0), np.vstack(errors).min(axis=0)
     coefficients = np.empty(cross.shape)
     for choice in np.unique(best):
         vectors, along, inverse = fits[choice]
         coefficients[:, best == choice] = vectors * inverse @ along[:, best == choice]
     slopes, sparse_errors = _sparse_slopes(inputs - centre, targets - mean, weight, runs)
-    is_sparse = sparse_errors < np.vstack(errors).min(axis=0)
+    is_sparse = sparse_errors < least
     coefficients[:, is_sparse] = 0
     linear = np.ix_(degrees == 1, is_sparse)
     coefficients[linear] = np.linalg.solve(whitener, slopes)[:, is_sparse]
     coefficients[degrees == 0] += mean
-    vectors, _, inverse = fits[np.bincount(best).argmax()]
-    return Polynomial(centre, whitener, factors, coefficients, vectors * np.sqrt(inverse / runs))
+    usual = np.bincount(best, np.fmax(1 - least / (total + 1e-300), 1e-6)).argmax()
+    (vectors, _, inverse), used = fits[usual], np.hstack(sizes)
+    each = np.where(is_sparse, 1 + (slopes != 0).sum(axis=0), used[best])
+    leverage, share = vectors * np.sqrt(inverse / runs), min(each.mean() / used[usual], 1)
+    return Polynomial(centre, whitener, factors, coefficients, leverage, float(share))
 
 
 def _sparse_slopes(

@@ -70,6 +70,8 @@ class Neighbourhood:
     examples: Examples
     power: float
     share: float
+    axes: Floats | None = None
+    """Orthonormal directions among the outputs, along which the mean is fitted."""
     _fitted: dict[int, LocalRegression] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -94,7 +96,10 @@ class Neighbourhood:
     def _fit(self, fold: int) -> LocalRegression:
         examples, middle = self.examples, self.ends.mean(axis=0)
         (weight, count), targets = self.weight(fold), self.ends.mean(axis=(0, 2))
+        targets = targets if self.axes is None else targets @ self.axes
         mean = fit_polynomial(examples.inputs, targets, weight, count / len(examples.blocks))
+        if self.axes is not None:
+            mean = replace(mean, coefficients=mean.coefficients @ self.axes.T)
         predicted, inflation = mean.predict(examples.inputs)
         # A fitted run's residual is too small by about as much as a new one's is too large.
         residuals = (middle - predicted[:, None]) * np.minimum(inflation, 2)[:, None, None]
@@ -143,8 +148,11 @@ def _shrunk(covariance: Floats, count: float) -> Floats:
 
 
 def best_neighbourhood(examples: Examples) -> Neighbourhood:
-    """The mildest power, and then the widest reach, that no other clearly beats."""
+    """The mildest power, the widest reach and the outputs' own axes, unless clearly beaten."""
     powers = (Neighbourhood(examples, power, _SHARES[1]) for power in POWERS.values())
     best = reduce(Neighbourhood.or_else, powers)
     reaches = (best if share == best.share else replace(best, share=share) for share in _SHARES)
-    return reduce(Neighbourhood.or_else, reaches)
+    best = reduce(Neighbourhood.or_else, reaches)
+    # Far runs show the few directions along which θ acts. Along the rest, slopes shrink to zero.
+    spread = np.atleast_2d(np.cov(best.ends.mean(axis=(0, 2)).T))
+    return best.or_else(replace(best, axes=np.linalg.eigh(spread)[1]))

@@ -45,6 +45,6 @@ def fit_residual_network(
     weight = examples.nearness(near.share)
     kept = weight > 1e-3
     cases = _cases(regression, examples.steps, examples.inputs[kept, None], examples.values[kept])
-    trainer = Trainer(cases, examples.runs * float(weight.mean()))
-    network = trainer.fit(weight[kept], examples.fold[kept] == fold, steps, rng)
+    trainer = Trainer(cases, weight[kept], examples.runs * float(weight.mean()))
+    network = trainer.fit(examples.fold[kept] == fold, steps, rng)
     return ResidualNetwork(regression, examples.steps, network)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from stochcal.core.arrays import Floats
+from stochcal.core.arrays import Floats, Integers
 from stochcal.core.storage import stored
 from stochcal.surrogates.density.examples import FOLDS
 from stochcal.surrogates.density.history import Steps
@@ -13,7 +13,7 @@ from stochcal.surrogates.density.polynomial import Polynomial
 from stochcal.surrogates.density.regression import TESTED_SHARE, Neighbourhood
 from stochcal.surrogates.density.scale import POWERS, Resolution, modulus
 
-# Far runs teach the same dynamics.
+# Far runs teach the same dynamics, but lie beyond the reach of a guide.
 _FAR_WEIGHT = 0.3
 
 
@@ -34,20 +34,28 @@ class SeriesFeatures:
         past, places = steps.past(values / self.resolution.unit), steps.places()
         for kind in steps.kinds:
             own = steps.channel == kind
-            where = np.hstack([places[own], _with_lag(self.typical[own])])
+            where = np.column_stack([places[own], *_with_lag(self.typical[own])])
             fixed = [modulus(past[:, own], power) for power in POWERS.values()]
             fixed.append(np.broadcast_to(where, (len(values), *where.shape)))
             if means is None:
                 varying = np.zeros((*inputs.shape[:2], own.sum(), 1), np.float32)
             else:
                 changes = np.tile(means, len(own) // means.shape[2]) - self.typical
-                varying = _with_lag(changes[..., own])
+                misses = ((low + high)[:, None] / 2 - self.typical - changes)[..., own]
+                lagged = [_lagged(misses, steps.series[own], lag) for lag in (1, 2)]
+                varying = np.stack([*_with_lag(changes[..., own]), *lagged], axis=-1)
             ends = (end[:, None, own] for end in (low, high))
             yield Cases(varying, np.concatenate(fixed, axis=2, dtype=np.float32), inputs, *ends)
 
 
-def _with_lag(series: Floats) -> Floats:
-    return np.stack([series, np.roll(series, 1, axis=-1)], axis=-1)
+def _with_lag(series: Floats) -> tuple[Floats, Floats]:
+    return series, np.roll(series, 1, axis=-1)
+
+
+def _lagged(values: Floats, series: Integers, lag: int) -> Floats:
+    """Zero at the start of each series."""
+    has_past = (np.roll(series, lag) == series) & (np.arange(len(series)) >= lag)
+    return np.roll(values, lag, axis=-1) * has_past
 
 
 @stored("series", "features mean networks")
@@ -78,7 +86,8 @@ def series_fitter(
 ) -> Callable[[int, np.random.Generator], Series]:
     """A function of the fold to hold out."""
     examples, order = near.examples, near.examples.steps.order
-    weight = examples.nearness(TESTED_SHARE) + _FAR_WEIGHT
+    weight = examples.nearness(near.share if guided else TESTED_SHARE)
+    weight = weight + (1e-9 if guided else _FAR_WEIGHT)
     typical = np.tile(np.average(near.ends.mean(axis=(0, 2)), 0, weight), len(examples.blocks))
     features = SeriesFeatures(examples.steps, examples.resolution.take(order), near.power, typical)
     means, held_out = [near.fit(fold).mean if guided else None for fold in range(FOLDS)], None
@@ -88,12 +97,10 @@ def series_fitter(
     cases = features.cases(examples.inputs[:, None], examples.values, held_out)
     # Counts stop at zero, where the network would have to undo a trend.
     has_trend = guided or not examples.resolution.is_counted
-    trainers = [Trainer(own, examples.runs, has_trend) for own in cases]
+    trainers = [Trainer(own, weight, examples.runs, has_trend) for own in cases]
 
     def fit(fold: int, rng: np.random.Generator) -> Series:
         held, each = examples.fold == fold, 2 * steps // max(len(trainers), 2)
-        return Series(
-            features, means[fold], tuple(t.fit(weight, held, each, rng) for t in trainers)
-        )
+        return Series(features, means[fold], tuple(t.fit(held, each, rng) for t in trainers))
 
     return fit
