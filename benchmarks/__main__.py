@@ -8,6 +8,7 @@ import sys
 
 PARTS = [
     "default_path",
+    "sbi_peer",
     "speed",
     "sampler_peers",
     "joint",

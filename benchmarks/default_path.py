@@ -7,7 +7,6 @@ import json
 import os
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 
@@ -40,19 +39,11 @@ def model(name: str) -> str:
 def pyvbmc(name: str, seed: int) -> dict:
     case, space = deterministic.problem(name), study(deterministic.keys(name)).space
 
-    def answer(pipes: list[Path]) -> None:
-        with pipes[0].open() as questions, pipes[1].open("w") as answers:
-            for line in questions:
-                theta = space.from_cube(np.array([line.split()], float))
-                # It refuses the infinite value of a run that blows up.
-                print(max(case.log_likelihood(theta)[0], -1e6), file=answers, flush=True)
+    def log_likelihood(unit: np.ndarray) -> float:
+        # It refuses the infinite value of a run that blows up.
+        return max(case.log_likelihood(space.from_cube(unit[None]))[0], -1e6)
 
-    with tempfile.TemporaryDirectory() as folder:
-        pipes = [Path(folder, name) for name in ("questions", "answers")]
-        for pipe in pipes:
-            os.mkfifo(pipe)
-        threading.Thread(target=answer, args=(pipes,), daemon=True).start()
-        theirs = ask("pyvbmc", count=len(space.names), seed=seed, pipes=[*map(str, pipes)])
+    theirs = ask("pyvbmc", log_likelihood, count=len(space.names), seed=seed)
     draws = space.table(space.from_cube(theirs["draws"]))
     distance = distances(draws, deterministic.exact(name), space).mean()
     return {"runs": int(theirs["runs"]), "distance": distance}

@@ -7,6 +7,8 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -26,15 +28,28 @@ _ENVIRONMENT = {
 }
 
 
-def ask(peer: str, **inputs: ArrayLike) -> dict[str, np.ndarray]:
-    """The arrays that run_PEER.py returns for these."""
+def ask(
+    peer: str, function: Callable[[np.ndarray], ArrayLike] | None = None, **inputs: ArrayLike
+) -> dict[str, np.ndarray]:
+    """The arrays that run_PEER.py returns for these. It may call the `function`, by parent.py."""
     with tempfile.TemporaryDirectory() as folder:
         question, reply = Path(folder, "question.npz"), Path(folder, "reply.npz")
         np.savez(question, allow_pickle=False, **inputs)
+        if function:
+            for pipe in (pipes := [Path(folder, "questions"), Path(folder, "answers")]):
+                os.mkfifo(pipe)
+            threading.Thread(target=_serve, args=(function, *pipes), daemon=True).start()
         command = [peers_python(), HERE / f"run_{peer}.py", question, reply]
         subprocess.run(command, cwd=folder, env=os.environ | _ENVIRONMENT, check=True)
         with np.load(reply) as arrays:
             return dict(arrays)
+
+
+def _serve(function: Callable[[np.ndarray], ArrayLike], asked: Path, answered: Path) -> None:
+    with asked.open() as questions, answered.open("w") as answers:
+        for line in questions:
+            found = function(np.array(line.split(), float))
+            print(*np.ravel(found).tolist(), file=answers, flush=True)
 
 
 def package_file(name: str) -> Path:
