@@ -10,7 +10,7 @@ from numba import njit
 
 from stochcal.core.arrays import Floats, Integers
 
-HIDDEN = 48
+HIDDEN, _ROWS_AT_ONCE = 48, 128
 _compiled = njit(
     cache=True,
     nogil=True,
@@ -121,17 +121,21 @@ def log_probabilities(
     first, second, third, second_bias, third_bias = layers(flat, components)
     sets, variants, rows = low.shape
     found, work = np.empty(low.shape), np.empty((4, components))
-    hidden, summed = np.empty((rows, HIDDEN), np.float32), np.empty((rows, HIDDEN), np.float32)
-    out = np.empty((rows, 3 * components), np.float32)
+    # A product of matrices has a cost of its own, which short series must share.
+    together = _ROWS_AT_ONCE // rows + 1
     for each in range(sets):
-        for variant in range(variants):
-            np.dot(varying[each, variant], first[: varying.shape[3]], summed)
-            summed += own[each]
-            _activate(summed, shared[each, variant], hidden)
+        for start in range(0, variants, together):
+            some = varying[each, start : start + together]
+            summed = some.reshape(-1, some.shape[2]) @ first[: some.shape[2]]
+            hidden = np.empty_like(summed)
+            for variant in range(len(some)):
+                its = slice(variant * rows, (variant + 1) * rows)
+                np.add(summed[its], own[each], summed[its])
+                _activate(summed[its], shared[each, start + variant], hidden[its])
             _activate(np.dot(hidden, second, summed), second_bias, hidden)
-            np.dot(hidden, third, out)
-            for row in range(rows):
-                at = each, variant, row
+            out = hidden @ third
+            for row in range(len(out)):
+                at = each, start + row // rows, row % rows
                 found[at] = _mixture(out[row], third_bias, low[at], high[at], work)
     return found
 

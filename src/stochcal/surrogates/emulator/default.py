@@ -30,6 +30,7 @@ from stochcal.surrogates.protocol import CrossValidation
 _DISCOUNT_POWER = 6
 _DECIDING_GROUPS = 2
 _CHECKED_OUTPUTS = 200
+_FEWEST_LEADING, _MINOR_SHARE = 20, 0.03
 
 
 @stored("expert", "basis weights in_truncation most_noise possible_noise")
@@ -44,6 +45,14 @@ class Expert:
     """For single runs of a noisy simulator: up to this much of each nugget is its noise."""
     possible_noise: float = 0
     """For single runs: up to this much of each weight's variance could be noise as well."""
+
+    @cached_property
+    def leading(self) -> int:
+        """The weights after so many hold a minor share of the emulator variance."""
+        if (count := self.basis.vectors.shape[1]) <= _FEWEST_LEADING:
+            return count
+        totals = self.weights.leave_one_out()[1].mean(axis=0).cumsum()
+        return max(int(totals.searchsorted((1 - _MINOR_SHARE) * totals[-1])) + 1, _FEWEST_LEADING)
 
     def noise_shares(self, scores: Floats, variances: Floats) -> tuple[Floats, Floats]:
         """Of each weight's variance, and of the truncation's."""
@@ -112,7 +121,15 @@ class Emulator(GaussianSurrogate):
 
     def components(self, layout: Layout, study: Study) -> Components:
         placed = _PlacedMean if study.observed == "mean" and self.noise else _Placed
-        experts = [placed(self, e, layout) for e in (self.global_expert, self.local_expert) if e]
+        # With a δ, each θ pays for the square of the number of weights that stay apart.
+        folds = not self.is_noisy and all(
+            study.discrepancy_of(state).additive for state in self.grid["state"].unique()
+        )
+        experts = [
+            placed(self, e, layout, e.leading if folds else None)
+            for e in (self.global_expert, self.local_expert)
+            if e
+        ]
 
         def components(theta: Floats) -> Iterator[MixtureComponent]:
             inputs = design_scale(theta, self.logged)
@@ -221,9 +238,14 @@ class Emulator(GaussianSurrogate):
 
 
 class _Placed:
-    """An expert interpolated to a layout's points, where it gives χ's moments."""
+    """An expert interpolated to a layout's points, where it gives χ's moments.
 
-    def __init__(self, emulator: Emulator, expert: Expert, layout: Layout) -> None:
+    The variance of any weights after the `leading` ones joins the truncation's.
+    """
+
+    def __init__(
+        self, emulator: Emulator, expert: Expert, layout: Layout, leading: int | None = None
+    ) -> None:
         self.expert, self.noise, self.layout = expert, emulator.noise, layout
         basis, self.states = expert.basis, list(emulator.grid["state"].unique())
         self.origin = (layout.interpolation @ basis.origin)[:, None]
@@ -234,6 +256,8 @@ class _Placed:
         self.outputs = layout.nearest if self.on_grid else np.unique(layout.interpolation.indices)
         self.to_points = layout.interpolation[:, self.outputs]
         self.truncation_sd = basis.truncation_sd[self.outputs, None]
+        self.leading = leading or basis.vectors.shape[1]
+        self.minor_squares = basis.vectors[self.outputs, self.leading :] ** 2
 
     def moments(self, inputs: Floats) -> Moments:
         return self._given_weights(inputs, *self.expert.weights.predict(inputs))
@@ -241,9 +265,13 @@ class _Placed:
     def _given_weights(self, inputs: Floats, scores: Floats, variances: Floats) -> Moments:
         basis, outputs = self.expert.basis, self.outputs
         stretch = basis.stretch_at(scores)
+        shares = self.expert.noise_shares(scores, variances) if self.expert.most_noise else None
         mean = self.columns @ (np.vstack([scores.T, np.ones(len(scores))]) * stretch)
         mean += self.origin
-        truncation = self._terms(self.truncation_sd * stretch, basis.truncation_lag_one[:, None])
+        variances, lost = np.maximum(variances - self.expert.in_truncation, 0), self.truncation_sd
+        leading, minor = np.split(variances.T, [self.leading])
+        lost = np.sqrt(lost**2 + self.minor_squares @ minor) if len(minor) else lost
+        truncation = self._terms(lost * stretch, basis.truncation_lag_one[:, None])
         factors, noise = np.empty((0, *mean.shape)), {}
         if self.noise:
             sd, correlation = self.noise.sd(inputs, outputs), self.noise.correlation
@@ -253,10 +281,9 @@ class _Placed:
                 factors = np.reshape([self.to_points @ one for one in factors], (-1, *mean.shape))
             rest = correlation.rest[outputs, None] * rest_sizes[self.noise.state[outputs]]
             noise = self._terms(rest * sd, lag_ones)
-        sd = np.sqrt(np.maximum(variances - self.expert.in_truncation, 0).T) * stretch
-        shares = self.expert.noise_shares(scores, variances) if self.expert.most_noise else None
+        sd, loadings = np.sqrt(leading) * stretch, self.vectors[:, : self.leading]
         possible = self.expert.possible_noise
-        return Moments(mean, self.vectors, sd, factors, truncation, noise, shares, possible)
+        return Moments(mean, loadings, sd, factors, truncation, noise, shares, possible)
 
     def _terms(self, sd: Floats, lag_ones: Floats) -> dict[str, list[Term]]:
         terms: dict[str, list[Term]] = {}
@@ -275,8 +302,10 @@ class _Placed:
 class _PlacedMean(_Placed):
     """The same, with the error that the noise leaves in the basis added to the emulator's."""
 
-    def __init__(self, emulator: Emulator, expert: Expert, layout: Layout) -> None:
-        super().__init__(emulator, expert, layout)
+    def __init__(
+        self, emulator: Emulator, expert: Expert, layout: Layout, leading: int | None
+    ) -> None:
+        super().__init__(emulator, expert, layout, leading)
         assert emulator.noise
         basis, outputs = expert.basis, Outputs.of(emulator.grid)
         inputs = emulator.inputs[basis.kept]
