@@ -18,7 +18,7 @@ from stochcal.likelihood.total import Linear
 from stochcal.likelihood.units import Units
 
 # Batches are cut so that a state's observations × batch stay in the processor's cache.
-_CACHED_VALUES = 180_000
+_CACHED_VALUES = 90_000
 
 
 @dataclass(frozen=True)

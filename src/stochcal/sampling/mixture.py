@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import special
+from scipy.spatial.distance import cdist
 
 from stochcal.core.arrays import Floats, Integers
 
@@ -153,36 +154,47 @@ def _by_non_normality(white: Floats, weights: Floats) -> Floats:
 def _expectation_maximisation(
     white: Floats, weights: Floats, components: int, rng: np.random.Generator
 ) -> Mixture:
-    shares = _initial_responsibilities(white, components, rng)
-    for _ in range(_EM_STEPS if components > 1 else 1):
-        mixture = _maximise(white, shares * weights)
-        log_shares = mixture.log_heights - mixture.squared_distances(white) / 2
-        shares = np.exp(np.maximum(log_shares - log_sum_exp(log_shares), -60))
+    """Both steps are linear in the products of coordinates, so each is one matrix product."""
+    shares, size = _initial_responsibilities(white, components, rng), white.shape[1] + 1
+    padded, (rows, columns) = np.vstack([white.T, np.ones(len(white))]), np.triu_indices(size)
+    products, twice = padded[rows] * padded[columns], 1 + (rows != columns)
+    for left in reversed(range(_EM_STEPS if components > 1 else 1)):
+        shares *= weights
+        shares = shares[shares.sum(axis=1) > 1]
+        sums = np.empty((len(shares), size, size))
+        sums[:, rows, columns] = sums[:, columns, rows] = shares @ products.T
+        mixture = _maximise(sums, np.vecdot(shares, shares))
+        if left:
+            inverses = np.linalg.inv(mixture.factors)
+            whiteners = np.concatenate([inverses, -inverses @ mixture.means[..., None]], axis=2)
+            forms = (whiteners.mT @ whiteners)[:, rows, columns] * (-twice / 2)
+            forms[:, -1:] += mixture.log_heights
+            shares = forms @ products
+            shares -= shares.max(axis=0)
+            shares = np.exp(np.maximum(shares, -60, out=shares), out=shares)
+            shares /= shares.sum(axis=0)
     return mixture
 
 
 def _initial_responsibilities(scaled: Floats, components: int, rng: np.random.Generator) -> Floats:
     """Components × points: 1 at each point's nearest centre, with centres from k-means++."""
-    distances = [((scaled - rng.choice(scaled)) ** 2).sum(axis=1)]
+    distances = [cdist([rng.choice(scaled)], scaled, "sqeuclidean")[0]]
     for _ in range(components - 1):
         gap = np.min(distances, axis=0) + 1e-12
-        distances.append(((scaled - rng.choice(scaled, p=gap / gap.sum())) ** 2).sum(axis=1))
+        distances.append(cdist([rng.choice(scaled, p=gap / gap.sum())], scaled, "sqeuclidean")[0])
     return np.eye(components)[np.argmin(distances, axis=0)].T
 
 
-def _maximise(points: Floats, shares: Floats) -> Mixture:
-    dimension = points.shape[1]
-    shares = shares[shares.sum(axis=1) > 1]
-    counts, unit = shares.sum(axis=1), np.eye(dimension)
-    means = shares @ points / counts[:, None]
-    centred = points.T - means[:, :, None]
-    scatter = (centred * shares[:, None, :]) @ centred.mT
+def _maximise(sums: Floats, squared_shares: Floats) -> Mixture:
+    """From each component's weighted sum of (x, 1)(x, 1)ᵀ."""
+    counts, dimension = sums[:, -1, -1], sums.shape[1] - 1
+    means, unit = sums[:, -1, :-1] / counts[:, None], np.eye(dimension)
+    scatter = sums[:, :-1, :-1] - sums[:, :-1, -1:] * means[:, None]
     # Small components borrow their shape from the rest, in logs, so that thin ones stay thin.
     root = np.linalg.cholesky(scatter.sum(axis=0) / counts.sum() + 1e-10 * unit)
-    whitener, ess = np.linalg.inv(root), (counts**2 / (shares**2).sum(axis=1))[:, None]
+    whitener, ess = np.linalg.inv(root), (counts**2 / squared_shares)[:, None]
     sizes, directions = np.linalg.eigh(whitener @ scatter @ whitener.T / counts[:, None, None])
-    sizes = (ess * sizes + dimension / 3 * (sizes.mean(axis=1)[:, None] + 1e-4)) / (
-        ess + dimension / 3
-    )
+    sizes, borrowed = sizes.clip(0), dimension / 3
+    sizes = (ess * sizes + borrowed * (sizes.mean(axis=1)[:, None] + 1e-4)) / (ess + borrowed)
     factors = root @ directions * sizes[:, None] ** (ess / (ess + dimension) / 2)[:, None]
     return Mixture(counts / counts.sum(), means, np.linalg.cholesky(factors @ factors.mT))
