@@ -120,7 +120,8 @@ class Distribution(Marginal):
         if self._family is _UNIFORM:
             standard = below
         else:
-            upper, above = below > 0.5, self._above + self.mass * special.ndtr(-z)
+            # Only the far tail needs the upper quantile, which for a χ² is twenty times as slow.
+            upper, above = below > 0.9, self._above + self.mass * special.ndtr(-z)
             standard = np.empty_like(below)
             with np.errstate(divide="ignore"):
                 standard[~upper] = self._family.quantile(*at(~upper), below[~upper])
