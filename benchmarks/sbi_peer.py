@@ -16,7 +16,7 @@ from benchmarks.non_gaussian import PLAIN
 from benchmarks.page import show
 from benchmarks.peers import ask
 
-TASKS, OBSERVATION = ("sir", "two_moons", "slcp"), 1
+TASKS, OBSERVATION = ("sir", "gaussian_mixture", "two_moons", "slcp"), 1
 
 
 def ours(task: str) -> pd.DataFrame:

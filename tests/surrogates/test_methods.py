@@ -19,6 +19,7 @@ from stochcal.inference.joint import processes_of, with_processes
 from stochcal.inference.posterior import Posterior
 from stochcal.inference.predict import predict
 from stochcal.surrogates.emulate import emulate
+from stochcal.surrogates.emulator.default import Expert
 from stochcal.surrogates.gp.hyperposterior import Move, log_density, moved, position_of
 from stochcal.surrogates.gp.process import fit_process, hyperprior
 
@@ -296,3 +297,35 @@ def test_published_refuses_unequal_replicates():
     )
     with pytest.raises(StudyError, match="equal replicate counts"):
         emulate(problem, uneven, None)
+
+
+@pytest.mark.slow
+def test_folding_minor_weights_keeps_the_variance_and_the_posterior(monkeypatch):
+    hours = np.linspace(-3, 5, 200)
+
+    def spike(parameters, rng):
+        height = np.exp(parameters["slope"] / 4 - 6 * np.abs(hours - parameters["intercept"]))
+        return pd.DataFrame({"time": hours, "value": height})
+
+    data = spike({"intercept": 1.2, "slope": 0.3}, None).assign(sd=0.05)
+    data["value"] += np.random.default_rng(0).normal(0, 0.05, len(hours))
+    keys = {"simulator": {"python": spike}, "design": {"settings": 80, "waves": 1}}
+    problem = line_problem(observations=data, discrepancy="additive", **keys)
+    emulator = fit(problem)
+    draws = calibrate(problem, emulator).table()[::5]
+
+    def measured():
+        posterior = Posterior(problem, emulator)
+        points = draws[posterior.space.names].to_numpy()
+        part = next(posterior.likelihood.components(points[:, :2]))
+        variance = part.moments.variance(posterior.model.layout)
+        return len(part.moments.sd), variance, posterior.log_likelihood(points)
+
+    folded = measured()
+    monkeypatch.setattr(Expert, "leading", property(lambda self: self.basis.vectors.shape[1]))
+    whole = measured()
+    assert folded[0] < whole[0]
+    np.testing.assert_allclose(folded[1], whole[1])
+    shift = special.softmax(whole[2] - folded[2]) @ draws[NAMES] - draws[NAMES].mean()
+    # So poor an emulator is itself about 0.5 sds from the exact posterior.
+    assert (shift.abs() < 0.2 * draws[NAMES].std()).all()

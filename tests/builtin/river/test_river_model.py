@@ -123,7 +123,6 @@ def particle_filter(p, day, data, rng, size=20_000):
 
 @pytest.mark.parametrize(("delta_sd", "kappa"), [(1e-6, 1), (0.3, 0.8)])
 def test_the_likelihood_on_the_floor_is_a_particle_filters(delta_sd, kappa):
-    """A normal with the floored moments is over 3 nats out on these data."""
     p = MARKOV_TRUTH | {"a1": 0.5, "a2": 1, "sigma": 1, "A1": 1.2, "A2": -0.5, "kappa_water": kappa}
     p |= NUISANCES | {"discrepancy_sd_water": delta_sd, "error_sd_water": 0.4}
     rng = np.random.default_rng(0)
