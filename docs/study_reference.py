@@ -14,8 +14,8 @@ PAGE = Path(__file__).with_name("study.md")
 OPENING = """# The study file
 
 One YAML file is one study, named by its stem. Paths are relative to the file. Unknown and repeated
-keys are errors. A key with no default here is required. `python docs/study_reference.py` writes
-this page from the models that validate a study.
+keys are errors. A key whose default is blank is required. A dash marks an optional key, whose meaning
+says what happens without it. `python docs/study_reference.py` writes this page from the models that validate a study.
 
 ```yaml
 simulator: {python: model.py:simulate}
@@ -62,7 +62,7 @@ def default(field: FieldInfo) -> str:
     value: Any = field.get_default(call_default_factory=True)
     if isinstance(value, priors.Normal):
         return f"N({value.mean:g}, {value.sd:g}²)"
-    if isinstance(value, BaseModel) or value in (None, (), [], {}):
+    if isinstance(value, BaseModel) or value in (None, "", (), [], {}):
         return "–"
     return f"`{str(value).lower() if isinstance(value, bool) else value}`"
 
