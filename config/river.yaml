@@ -1,5 +1,5 @@
 # The lecture's stochastic river model. The paper's record is not public, so this one is synthetic.
-# Change the two file paths to calibrate a real river.
+# For a real river, change both tables and delete `parameters`.
 title: River temperature
 simulator:
   builtin: river

@@ -90,7 +90,8 @@ def page() -> str:
         lines += [*(row(name, field) for name, field in fields.items()), ""]
     lines += [
         "## Families of priors\n",
-        "Without `prior`, a prior is uniform. [The other kinds of "
+        "Without `prior`, a prior is uniform. With `per: experiment` each experiment has a value "
+        "of its own, and the numbers below may be priors themselves. [The other kinds of "
         "parameter](data.md#parameters).\n",
     ]
     lines += ["| `prior` | keys |", "|---|---|"]

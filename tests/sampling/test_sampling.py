@@ -12,7 +12,7 @@ from stochcal.sampling import chains, scan
 from stochcal.sampling.chains import sample
 from stochcal.sampling.diagnostics import diagnose
 from stochcal.sampling.mixture import fit_mixture
-from stochcal.sampling.modes import basins, explore, with_modes_near
+from stochcal.sampling.modes import basins, with_modes_near
 from stochcal.sampling.population import flattened, from_prior, log_prior, temper
 from stochcal.sampling.reparameterisation import fit_shear
 
@@ -51,18 +51,13 @@ def test_a_landmark_reveals_a_narrow_mode_that_tempering_passes_over():
     assert_moments(run(density, 5, mode_starts=mode_starts).reshape(-1, 5), 1.5, 0.002)
 
 
-def test_many_landmarks_shorten_the_tempering_and_keep_the_modes_weights():
+def test_a_mode_without_landmarks_keeps_its_weight():
     def density(z):
-        return np.logaddexp(bump(z, 1, 0.01), np.log(3) + bump(z, -1, 0.02))
+        return np.logaddexp(bump(z, 0.7, 0.05), np.log(3) + bump(z, -0.7, 0.05))
 
     rng = np.random.default_rng(0)
-    # The lighter mode has most of them.
-    starts = rng.normal(np.repeat([0, 1, -1], [60, 300, 140]), 0.04, (4, 500)).T
-    near, far = (explore(density, 4, 400, rng, starts, flag) for flag in (True, False))
-    assert len(near.hotter) < len(far.hotter)
-    found = sample(density, 4, rng, ess=2000, most_draws=10_000, mode_starts=starts)
-    assert (found.draws[..., 0] > 0).mean() == pytest.approx(0.25, abs=0.03)
-    assert found.log_evidence == pytest.approx(np.log(4), abs=0.05)
+    starts = np.vstack([rng.normal(size=(60, 4)), rng.normal(0.7, 0.07, (440, 4))])
+    assert (run(density, 4, mode_starts=starts)[..., 0] > 0).mean() == pytest.approx(0.25, abs=0.03)
 
 
 def test_flattening_the_prior_too_keeps_a_population_on_the_posterior():

@@ -61,9 +61,7 @@ def sample(
     one, it changes no draw.
     """
     size, (scanning, *own) = population_size(dimension), rng.spawn(3)
-    populations = [
-        explore(posterior, dimension, size, each, mode_starts, stays_near=True) for each in own
-    ]
+    populations = [explore(posterior, dimension, size, each, mode_starts) for each in own]
     if scanned:
         starts = outliers(posterior, scanned, np.median(populations[0].points, axis=0), scanning)
         populations = [with_modes_near(posterior, each, starts, scanning) for each in populations]

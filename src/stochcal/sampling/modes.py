@@ -25,7 +25,6 @@ from stochcal.sampling.population import (
 
 _MOST_TEMPERED = 24
 _CLIMBS, _MOST_CONSIDERED = 4, 500
-_FEWEST_GUIDES, _GUIDES_EACH, _OF_THE_PRIOR = 300, 40, 0.2
 _EDGE = 0.02
 # In nats. Laplace's approximation may be this far out.
 _NEGLIGIBLE = 12
@@ -37,33 +36,16 @@ def explore(
     size: int,
     rng: np.random.Generator,
     starts: Floats | None = None,
-    stays_near: bool = False,
 ) -> Population:
-    """`starts` give the leading coordinates of known points, such as the runs' settings.
-
-    If the posterior `stays_near` them and they are many, tempering sets out from the better half.
-    """
+    """`starts` give the leading coordinates of known points, such as the runs' settings."""
     prior = from_prior(posterior, dimension, size, rng)
-    fewest = max(_FEWEST_GUIDES, _GUIDES_EACH * dimension)
-    is_guided = stays_near and starts is not None and len(starts) >= fewest
     starts = prior.points if starts is None else starts
     if dimension > _MOST_TEMPERED:
         best = _best(posterior, prior, starts, rng)
         if found := _around(posterior, _peaks(posterior, best), size, rng):
             return found
-    start = _from_the_better(posterior, prior, starts, rng) if is_guided else None
-    population = temper(posterior, start or prior, 1, rng)
+    population = temper(posterior, prior, 1, rng)
     return with_modes_near(posterior, population, _best(posterior, population, starts, rng), rng)
-
-
-def _from_the_better(
-    posterior: LogDensity, prior: Population, starts: Floats, rng: np.random.Generator
-) -> Population | None:
-    completed, heights = _completed(posterior, prior, starts, rng)
-    better = rng.choice(prior.points, len(starts) // 2)
-    better[:, : starts.shape[1]] = completed[np.argsort(-heights)[: len(better)], : starts.shape[1]]
-    origin = fit_mixture(better, 4, rng).blend(fit_mixture(prior.points, 1, rng), _OF_THE_PRIOR)
-    return start_from(posterior, lambda: origin.draw(len(prior.points), rng), origin.log_density)
 
 
 def with_modes_near(
@@ -109,19 +91,11 @@ def merged(
 def _best(
     posterior: LogDensity, population: Population, starts: Floats, rng: np.random.Generator
 ) -> Floats:
-    """The likeliest starts of separate ascents."""
-    completed, heights = _completed(posterior, population, starts, rng)
-    return completed[basins(completed[:, : starts.shape[1]], heights)]
-
-
-def _completed(
-    posterior: LogDensity, population: Population, starts: Floats, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """The starts with the best of the population's further coordinates, and their heights."""
+    """The likeliest starts of separate ascents, once they are completed from the population."""
     completed = rng.choice(population.points, len(starts))
     completed[:, : starts.shape[1]] = starts = starts.clip(-8, 8)
     completed[:, starts.shape[1] :] = completed[posterior(completed).argmax(), starts.shape[1] :]
-    return completed, posterior(completed)
+    return completed[basins(starts, posterior(completed))]
 
 
 def basins(points: Floats, heights: Floats) -> Integers:

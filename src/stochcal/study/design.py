@@ -23,7 +23,7 @@ class Design(Section):
     """Where the simulator is run."""
 
     runs: int | None = Field(default=None, ge=10, le=MOST_RUNS)
-    """The most simulator calls. By default 50 (parameters + 2), or 1,000 of a random simulator."""
+    """The most simulator calls. By default 50 (parameters + 2); at least 1,000 if random."""
     tolerance: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     """Waves stop once the estimated distance is below it: by default 0.1, or 0 with `settings`."""
     start: EnsembleTables | None = None
@@ -31,7 +31,7 @@ class Design(Section):
     settings: int | None = Field(default=None, ge=4, le=MOST_SETTINGS)
     """A fixed number of parameter settings. With `waves` and no `runs` it is 100 by default."""
     replicates: int | None = Field(default=None, ge=1, le=1000)
-    """Runs per setting. By default as suits the noise; with `settings`, 1, or 5 if there is any."""
+    """Runs per setting. By default as suits the noise; with `settings`, 5 if random and else 1."""
     waves: int | None = Field(default=None, ge=1)
     """The most waves; 1 is a one-shot design. By default it follows from `wave_size`."""
     wave_size: int | None = Field(default=None, ge=1)

@@ -93,7 +93,7 @@ class Study(Section):
     error: Annotated[dict[str, Error], per_state(Error)] = {}  # noqa: RUF012
     """The error's family and, where the observations have no `sd`, its size; or one per state."""
     transform: Annotated[dict[str, TransformName], per_state()] = {}  # noqa: RUF012
-    """`log`, `log1p` or `sqrt`, applied to outputs and observations alike; or one per state."""
+    """`log`, `log1p`, `sqrt` or `none`, for outputs and observations alike; or one per state."""
     method: MethodName = "emulator"
     """What stands for the simulator in the likelihood. All but `emulator` design in one shot."""
     family: FamilyName | None = None

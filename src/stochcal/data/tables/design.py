@@ -66,7 +66,7 @@ def read_settings(rows: pd.DataFrame, parameters: list[str], source: str) -> pd.
         elif name not in BOOKKEEPING and _is_switch(column):
             raise StudyError(
                 f"{source}: the runs differ in {name!r} ({listed(column.unique(), 3)}), which is "
-                "not a number; keep one kind, code it as numbers, or leave it out with `ignore`"
+                "not a number; give it `prior: categorical`, keep one kind, or `ignore` it"
             )
     if not settings:
         raise StudyError(f"{source} has no column of numbers that varies between runs")

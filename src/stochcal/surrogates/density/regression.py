@@ -70,8 +70,8 @@ class Neighbourhood:
     examples: Examples
     power: float
     share: float
-    axes: Floats | None = None
-    """Orthonormal directions among the outputs, along which the mean is fitted."""
+    is_rotated: bool = False
+    """Whether the mean is fitted along the runs' principal axes, and not output by output."""
     _fitted: dict[int, LocalRegression] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -96,10 +96,13 @@ class Neighbourhood:
     def _fit(self, fold: int) -> LocalRegression:
         examples, middle = self.examples, self.ends.mean(axis=0)
         (weight, count), targets = self.weight(fold), self.ends.mean(axis=(0, 2))
-        targets = targets if self.axes is None else targets @ self.axes
+        if self.is_rotated:
+            # Far runs show the few directions along which θ acts. Along the rest, slopes shrink.
+            axes = np.linalg.eigh(np.atleast_2d(np.cov(targets[examples.fold != fold].T)))[1]
+            targets = targets @ axes
         mean = fit_polynomial(examples.inputs, targets, weight, count / len(examples.blocks))
-        if self.axes is not None:
-            mean = replace(mean, coefficients=mean.coefficients @ self.axes.T)
+        if self.is_rotated:
+            mean = replace(mean, coefficients=mean.coefficients @ axes.T)
         predicted, inflation = mean.predict(examples.inputs)
         # A fitted run's residual is too small by about as much as a new one's is too large.
         residuals = (middle - predicted[:, None]) * np.minimum(inflation, 2)[:, None, None]
@@ -153,6 +156,4 @@ def best_neighbourhood(examples: Examples) -> Neighbourhood:
     best = reduce(Neighbourhood.or_else, powers)
     reaches = (best if share == best.share else replace(best, share=share) for share in _SHARES)
     best = reduce(Neighbourhood.or_else, reaches)
-    # Far runs show the few directions along which θ acts. Along the rest, slopes shrink to zero.
-    spread = np.atleast_2d(np.cov(best.ends.mean(axis=(0, 2)).T))
-    return best.or_else(replace(best, axes=np.linalg.eigh(spread)[1]))
+    return best.or_else(replace(best, is_rotated=True))

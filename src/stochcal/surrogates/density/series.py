@@ -73,7 +73,8 @@ class Series:
 
     def log_probability(self, inputs: Floats, values: Floats) -> Floats:
         found = [each.log_probabilities(own) for each, own in self._cases(inputs, values)]
-        return np.concatenate(found, axis=2).sum(axis=2)
+        total = np.concatenate(found, axis=2).sum(axis=2)
+        return total + self.mean.discount(inputs) if self.mean else total
 
     def normal_scores(self, inputs: Floats, data: Floats) -> Floats:
         found = [each.normal_scores(own)[0] for each, own in self._cases(inputs[None], data[None])]

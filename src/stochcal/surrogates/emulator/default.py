@@ -122,7 +122,8 @@ class Emulator(GaussianSurrogate):
     def components(self, layout: Layout, study: Study) -> Components:
         placed = _PlacedMean if study.observed == "mean" and self.noise else _Placed
         # With a δ, each θ pays for the square of the number of weights that stay apart.
-        folds = not self.is_noisy and all(
+        is_plain = not (self.noise or self.is_of_single_runs or study.hyperparameters == "joint")
+        folds = is_plain and all(
             study.discrepancy_of(state).additive for state in self.grid["state"].unique()
         )
         experts = [
