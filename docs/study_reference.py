@@ -14,8 +14,9 @@ PAGE = Path(__file__).with_name("study.md")
 OPENING = """# The study file
 
 One YAML file is one study, named by its stem. Paths are relative to the file. Unknown and repeated
-keys are errors. A key whose default is blank is required. A dash marks an optional key, whose meaning
-says what happens without it. `python docs/study_reference.py` writes this page from the models that validate a study.
+keys are errors. A key whose default is blank is required. A dash marks an optional key, whose
+meaning says what happens without it. `python docs/study_reference.py` writes this page from the
+models that validate a study.
 
 ```yaml
 simulator: {python: model.py:simulate}
