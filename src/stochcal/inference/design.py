@@ -22,6 +22,7 @@ from stochcal.problem import Problem
 from stochcal.sampling.grouped import rough_draws
 from stochcal.sampling.modes import explore
 from stochcal.sampling.population import flattened, flattening_power, temper
+from stochcal.surrogates.algebra import ratio
 from stochcal.surrogates.density.fit import best_surrogate, rough_surrogate
 from stochcal.surrogates.density.pool import Pool
 from stochcal.surrogates.emulator.default import Emulator
@@ -32,6 +33,8 @@ _IN_A_POOL, _AFFORDABLE_SETTINGS = 1.25, 1000
 _GROWTH, _GROWTH_OF_A_POOL = 0.3, 0.6
 # A pool's distance is at least about the root of this over its runs.
 _POOL_VARIANCE = 10
+# Likewise for a Gaussian, while the runs are too few to show another shape of the noise.
+_SHAPE_VARIANCE = 3
 # Chains seldom pass the test of R-hat with a smaller effective sample size.
 _USUAL_ESS = 2000
 _ONE_WIDE_IN = 4
@@ -121,7 +124,9 @@ class _Aim:
         z = survey.reported(posterior, rng)
         assessor = Assessor(problem, self.runs, emulator, z, self.cores, survey)
         unvisited = unvisited_modes(z, problem.space.to_normal(self.earlier), rng)
-        may_stop = self.tolerance and not (unvisited or assessor.exceeds(self.tolerance))
+        shape = _SHAPE_VARIANCE * _noise_share(posterior, z) if emulator.is_noisy else 0
+        is_early = unvisited or len(self.runs.values) * self.tolerance**2 < shape
+        may_stop = self.tolerance and not (is_early or assessor.exceeds(self.tolerance))
         distance = _distance(assessor) if may_stop else None
         if distance is not None and distance < self.tolerance:
             return self.earlier[:0], z, distance
@@ -171,6 +176,12 @@ class _Aim:
         wide = flattened(posterior, posterior.dimension, size, power, of_prior, rng)
         chosen = rng.permutation(np.unique(posterior.theta(wide.points), axis=0))[: self.count]
         return chosen, rng.permutation(temper(posterior, wide, 1, rng).points)
+
+
+def _noise_share(posterior: Posterior, z: Floats) -> float:
+    """The noise's shape matters as far as the noise outweighs δ and the error."""
+    found = posterior.likelihood.residuals(*posterior.split(posterior.space.from_normal(z[:20])))
+    return float(np.mean(ratio(found.noise_variance, found.variance)))
 
 
 def _distance(assessor: Assessor) -> float:

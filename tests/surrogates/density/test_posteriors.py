@@ -5,10 +5,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from cases import assert_moments
 from scipy import stats
 
 import stochcal
-from benchmarks import stochastic
+from benchmarks import sbibm, stochastic
 from benchmarks.distance import LEVELS
 from benchmarks.non_gaussian import final_sizes
 from benchmarks.stochastic_exact import compute
@@ -69,6 +70,20 @@ def test_one_count_has_the_skewed_posterior_of_rejection_sampling():
     result = stochcal.run(simulator=ensemble, observations=np.array([3]), **EXACT)
     accepted = prior[final_sizes(prior, rng) == 3]
     assert distance(result.draws["beta"], np.quantile(accepted, LEVELS)) < 0.15
+
+
+@pytest.mark.thorough
+def test_the_waves_go_on_until_the_runs_can_show_the_noises_shape():
+    """Beside the gap between the two moons, a Gaussian blob is soon within the tolerance."""
+    (simulate, parameters), data = sbibm.TASKS["two_moons"], np.array([-0.5677, -0.3319])
+    observations = pd.DataFrame({"index": [0, 1], "value": data})
+    keys = {"error": "none", "discrepancy": "none", "design": {"runs": 1000}, "seed": 2}
+    result = stochcal.run(
+        simulator=simulate, parameters=parameters, observations=observations, **keys
+    )
+    first, second = result.draws[list(parameters)].to_numpy().T / np.sqrt(2)
+    radius = np.hypot(data[0] - 0.25 + np.abs(first + second), data[1] - second + first)
+    assert_moments(radius, 0.1, 0.01, tolerance=0.3)
 
 
 TIMES = pd.DataFrame({"t": np.arange(8.0)})
