@@ -1,6 +1,6 @@
-"""Scenarios from mid-series, against exact conditional forecasts. The data are synthetic.
+"""Scenarios and predictions from mid-series, against exact forecasts. The data are synthetic.
 
-Run as `python -m benchmarks.forecasts [linear[:SETS]] [chain[:SETS]]`. The exact forecasts start
+Run as `python -m benchmarks.forecasts [MODEL[:SETS] ...]`. The exact forecasts start
 from the hidden state given the data, at draws of the exact posterior.
 """
 
@@ -16,12 +16,13 @@ from benchmarks.stochastic import PEOPLE, RATES
 from stochcal.api import make_ensemble
 from stochcal.inference.calibrate import calibrate
 from stochcal.inference.forecast import forecast
+from stochcal.inference.predict import predictive_draws
 from stochcal.inference.scenario_runs import ScenarioRuns
 from stochcal.simulators.simulation import Simulation
 from stochcal.surrogates.emulate import emulate
 
-SEEN, DAYS, ERROR, SHOCK, EXACT_DRAWS = 20, 40, 0.3, 0.5, 4000
-SCENARIOS = {"open": {"days": DAYS}, "closed": {"days": DAYS, "cut": 0.4}}
+SEEN, DAYS, ERROR, SHOCK, SPREAD, EXACT_DRAWS = 20, 40, 0.3, 0.5, 0.3, 4000
+SCENARIOS = {"open": {"cut": 0}, "closed": {"cut": 0.4}}
 
 
 def onwards(state: np.ndarray, p: dict, shocks: np.ndarray, first: int) -> np.ndarray:
@@ -66,6 +67,39 @@ def linear_case(rng: np.random.Generator) -> tuple[dict, np.ndarray]:
         "design": {"settings": 60, "replicates": 8, "waves": 2},
     }
     return keys, np.array([onwards(state, drawn | {"cut": c}, later, SEEN) for c in (0, 0.4)])
+
+
+def logistic(rate: np.ndarray, size: np.ndarray, cut: float, days: int) -> np.ndarray:
+    """Days × draws. From day `SEEN`, the rate is cut."""
+    day = np.arange(days)[:, None]
+    return size / (1 + (size - 1) * np.exp(-rate * (day - cut * np.maximum(day - SEEN + 1, 0))))
+
+
+def growth(p: dict, rng: np.random.Generator) -> pd.DataFrame:
+    """Each run is a smooth curve, with a rate and a final size of its own."""
+    rate, size = rng.lognormal(np.log([p["rate"], p["size"]]), SPREAD)
+    values = logistic(rate, size, p["cut"], p["days"])[:, 0]
+    return pd.DataFrame({"day": range(p["days"]), "value": values})
+
+
+def growth_case(rng: np.random.Generator) -> tuple[dict, np.ndarray]:
+    """As for `linear_case`, by importance sampling."""
+    priors = {"rate": {"low": 0.12, "high": 0.36}, "size": {"low": 20, "high": 60}}
+    rate, size = (
+        rng.lognormal(np.log(rng.uniform(*own.values(), 300_000)), SPREAD)
+        for own in priors.values()
+    )
+    curves, sd = logistic(rate, size, 0, SEEN), 1.5
+    observed = rng.normal(curves[:, 0], sd)
+    misfits = (((curves - observed[:, None]) / sd) ** 2).sum(axis=0)
+    at = rng.choice(len(rate), EXACT_DRAWS, p=special.softmax(-misfits / 2))
+    keys = {
+        "simulator": growth,
+        "observations": pd.DataFrame({"day": range(SEEN), "value": observed, "sd": sd}),
+        "parameters": priors,
+        "design": {"settings": 60, "replicates": 8, "waves": 2},
+    }
+    return keys, np.array([logistic(rate[at], size[at], c, DAYS)[SEEN:] for c in (0, 0.4)])
 
 
 def epidemic(
@@ -133,21 +167,34 @@ def chain_case(rng: np.random.Generator) -> tuple[dict, np.ndarray]:
     return keys, futures.mT
 
 
-def ours(keys: dict, seed: int) -> np.ndarray:
-    """Scenarios × days × draws, of the first state."""
-    parameters = keys["parameters"] | {"days": SEEN, "cut": 0}
+CASES = {"linear": linear_case, "growth": growth_case, "chain": chain_case}
+
+
+def ours(keys: dict, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of the first state: scenarios × days × draws, and the predicted field, days × draws."""
+    parameters = keys["parameters"] | {"days": DAYS, "cut": 0}
     problem = study(keys, parameters=parameters, scenarios=SCENARIOS, discrepancy="none", seed=seed)
     surrogate = emulate(problem, ensemble := make_ensemble(problem))
-    simulation = Simulation(problem.study.simulator, seed, None)
-    runs = ScenarioRuns(problem, ensemble, calibrate(problem, surrogate), simulation)
-    return np.array([own.values[SEEN:DAYS] for (own,) in forecast(runs, surrogate)[0].values()])
+    draws, simulation = (
+        calibrate(problem, surrogate),
+        Simulation(problem.study.simulator, seed, None),
+    )
+    fields = forecast(ScenarioRuns(problem, ensemble, draws, simulation), surrogate)[0].values()
+    predicted = predictive_draws(problem, surrogate, draws, ensemble.grid[SEEN:DAYS])["field"]
+    return np.array([own.values[SEEN:DAYS] for (own,) in fields]), predicted
 
 
-def scores(found: np.ndarray, exact: np.ndarray) -> dict:
-    """Of the first scenario, and of the second less the first. Ties are broken at random."""
-    row = {}
-    for name, weights in (("forecast", [1, 0]), ("difference", [-1, 1])):
-        own, theirs = (np.tensordot(weights, each, 1) for each in (found, exact))
+def scores(found: np.ndarray, predicted: np.ndarray, exact: np.ndarray) -> dict:
+    """Of the first scenario, the second less the first, and the prediction. Ties go at random."""
+    row, pairs = (
+        {},
+        {
+            "forecast": (found[0], exact[0]),
+            "difference": (found[1] - found[0], exact[1] - exact[0]),
+            "prediction": (predicted, exact[0]),
+        },
+    )
+    for name, (own, theirs) in pairs.items():
         gaps = np.abs(np.quantile(own, LEVELS, axis=1) - np.quantile(theirs, LEVELS, axis=1)).mean(
             0
         )
@@ -163,16 +210,14 @@ def scores(found: np.ndarray, exact: np.ndarray) -> dict:
 
 
 def measure(task: tuple[str, int]) -> dict:
-    keys, exact = {"linear": linear_case, "chain": chain_case}[task[0]](
-        np.random.default_rng(task[1])
-    )
-    row = scores(ours(keys, task[1]), exact)
+    keys, exact = CASES[task[0]](np.random.default_rng(task[1]))
+    row = scores(*ours(keys, task[1]), exact)
     print(task, {name: round(float(value), 2) for name, value in row.items()}, flush=True)
     return row
 
 
 if __name__ == "__main__":
-    asked = (word.partition(":") for word in sys.argv[1:] or ("linear", "chain"))
+    asked = (word.partition(":") for word in sys.argv[1:] or CASES)
     tasks = [(name, seed) for name, _, sets in asked for seed in range(1, int(sets or 5) + 1)]
     rows = pd.DataFrame(on_all_cores(measure, tasks), pd.MultiIndex.from_tuples(tasks))
     publish(rows.groupby(level=0, sort=False).agg(["median", "min", "max"]).T, "forecasts")

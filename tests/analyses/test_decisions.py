@@ -74,6 +74,16 @@ def test_a_forecast_continues_the_realization_that_was_observed(name):
         assert 0.85 < value < 0.95 if "covered" in label else value < 0.3, label
 
 
+@pytest.mark.thorough
+def test_a_smooth_random_curve_is_continued_from_noisy_data_past_the_studys_grid():
+    keys, exact = forecasts.growth_case(np.random.default_rng(3))
+    keys["parameters"] |= {"days": forecasts.SEEN, "cut": 0}
+    longer = {"longer": {"days": forecasts.DAYS}}
+    found = stochcal.run(**keys, scenarios=longer, discrepancy="none").scenarios[forecasts.SEEN :]
+    np.testing.assert_allclose((found["mean"] - exact[0].mean(axis=1)) / found["sd"], 0, atol=0.4)
+    np.testing.assert_allclose(found["sd"], exact[0].std(axis=1), rtol=0.3)
+
+
 def test_rivals_have_the_exact_bayes_factor_and_the_scores_of_refitting(plain, tmp_path):
     order = np.random.default_rng(0).permutation(12)
     run(discrepancy=DELTA, observations=line_data().iloc[order], name="bent", results=tmp_path)

@@ -1,6 +1,6 @@
 """Draws of the field under each scenario, which share θ, δ and the simulator's random numbers."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,18 +11,24 @@ from stochcal.core.errors import StudyError
 from stochcal.data.grid import OutsideGrid, locate
 from stochcal.data.tables.keys import canonical_grid
 from stochcal.data.tables.names import EXPERIMENT
-from stochcal.data.transforms import TRANSFORMS
-from stochcal.inference.continuation import continued, summariser
+from stochcal.data.transforms import transform_values
 from stochcal.inference.posterior import Posterior
 from stochcal.inference.scenario_runs import PILOT_RUNS, Outputs, ScenarioRuns
-from stochcal.likelihood.known import delta_given, field_given
+from stochcal.likelihood.known import delta_given, field_given, with_error
+from stochcal.likelihood.nuisance import Values
 from stochcal.likelihood.observation import ObservationModel
 from stochcal.parameters.space import design_scale
+from stochcal.surrogates.continuation import (
+    Pasts,
+    Scale,
+    fit_continuation,
+    from_scales,
+    summariser,
+    to_scales,
+)
 from stochcal.surrogates.protocol import Surrogate
 
 _MOST_FAILED, _FALSE_ALARM, _COUPLED = 0.1, 1e-3, 0.5
-# Outputs that are never negative are continued as roots if their sd is this share of their mean.
-_SKEWED = 0.3
 _VALUES_AT_ONCE = 400_000
 
 
@@ -33,7 +39,8 @@ def forecast(runs: ScenarioRuns, surrogate: Surrogate) -> tuple[dict[str, list[O
     points, every = runs.chosen[posterior.space.names].to_numpy(), np.arange(len(model.values))
     sampler = posterior.likelihood.field_sampler(model.layout, every, rng)
     batches = in_batches(points, every.size, _VALUES_AT_ONCE)
-    realization = np.hstack([sampler(*posterior.split(own)).realization for own in batches])
+    drawn = (sampler(*posterior.split(own)) for own in batches)
+    realization, seen = np.concatenate([(own.realization, own.field) for own in drawn], axis=2)
     values = posterior.split(points)[1]
     parts: list[tuple[ObservationModel, Integers]] = [(model, every)]
     if problem.experiments:
@@ -43,7 +50,7 @@ def forecast(runs: ScenarioRuns, surrogate: Surrogate) -> tuple[dict[str, list[O
     for at, (own, rows) in enumerate(parts):
         made = [runs.outputs(changes, at) for changes in problem.study.scenarios.values()]
         if runs.is_random:
-            made = _Continuation(runs, at, own, rng).of(made, realization[rows])
+            made = _Continuation(runs, at, own, values, rng).of(made, realization[rows], seen[rows])
         deltas = delta_given(
             own, [grid, *(each.grid for each in made)], realization[rows], values, rng
         )
@@ -63,18 +70,29 @@ def _finished(made: list[Outputs]) -> Flags:
     return finished
 
 
+@dataclass(frozen=True)
 class _Continuation:
-    def __init__(
-        self, runs: ScenarioRuns, experiment: int, model: ObservationModel, rng: np.random.Generator
-    ) -> None:
-        self.runs, self.experiment, self.model, self.rng = runs, experiment, model, rng
-        self.study = runs.problem.study
+    """Futures are regressed on pasts with errors, as the data have them.
 
-    def of(self, made: list[Outputs], realization: Floats) -> list[Outputs]:
+    The emulator's realization is free of error, but rougher than a smooth simulator's runs.
+    """
+
+    runs: ScenarioRuns
+    experiment: int
+    model: ObservationModel
+    values: Values
+    rng: np.random.Generator
+
+    def of(self, made: list[Outputs], realization: Floats, field: Floats) -> list[Outputs]:
         """`realization` is χ at the observations, given the data, for each run's θ."""
-        observed = np.vstack(
-            [s.transform.back(realization[rows]) for _, s, rows in self.model.by_state()]
+        model = self.model
+        is_censored = np.concatenate([state.sides != 0 for state in model.states.values()])
+        measured = np.where(
+            is_censored[:, None],
+            with_error(model, realization, self.values, self.rng),
+            realization + (model.values[:, None] - field),
         )
+        observed = self._back(realization), self._back(measured)
         pasts = [self._conditioning_past(each) for each in made]
         found = list(made)
         # Scenarios whose runs have the same past go together, and so keep their pairing.
@@ -83,17 +101,21 @@ class _Continuation:
                 at for at, own in enumerate(pasts) if np.array_equal(own, past, equal_nan=True)
             ]
             for at, each in zip(
-                group, self._given([made[at] for at in group], past, observed), strict=True
+                group, self._given([made[at] for at in group], past, *observed), strict=True
             ):
                 found[at] = each
         return found
+
+    def _back(self, transformed: Floats) -> Floats:
+        states = self.model.by_state()
+        return np.vstack([state.transform.back(transformed[rows]) for _, state, rows in states])
 
     def _past(self, outputs: Outputs) -> Floats:
         return locate(outputs.grid, self.model.points).interpolation @ outputs.values
 
     def _conditioning_past(self, outputs: Outputs) -> Floats:
         """Its own, unless the scenario changes the past: then that of the study's own setting."""
-        if self.study.observed == "mean":
+        if self.model.study.observed == "mean":
             return np.zeros((len(self.model.values), outputs.values.shape[1]))
         try:
             own = self._past(outputs)
@@ -105,7 +127,9 @@ class _Continuation:
             pass
         return self._past(self.runs.outputs({}, self.experiment))
 
-    def _given(self, made: list[Outputs], past: Floats, observed: Floats) -> list[Outputs]:
+    def _given(
+        self, made: list[Outputs], past: Floats, observed: Floats, measured: Floats
+    ) -> list[Outputs]:
         kept = _finished([*made, replace(made[0], values=past)])
         grid = pd.concat([each.grid for each in made], ignore_index=True)
         values, past, observed = (
@@ -118,7 +142,9 @@ class _Continuation:
         source = np.array([known.get(row.tobytes(), -1) for row in values])
         future = (source < 0) & (np.ptp(values, axis=1) > 0)
         if future.any():
-            values[future] = self._continued(grid[future], values[future], past, observed, kept)
+            values[future] = self._continued(
+                grid[future], values[future], past, measured[:, kept], kept
+            )
         values[source >= 0] = observed[source[source >= 0]]
         whole = np.full((len(values), len(kept)), np.nan)
         whole[:, kept] = values
@@ -128,41 +154,28 @@ class _Continuation:
         ]
 
     def _continued(
-        self, points: pd.DataFrame, values: Floats, past: Floats, observed: Floats, kept: Flags
+        self, points: pd.DataFrame, values: Floats, past: Floats, measured: Floats, kept: Flags
     ) -> Floats:
-        is_mean, place = self.study.observed == "mean", canonical_grid(points)[1]
-        jitter, scales = self.rng.random((place.max() + 1, values.shape[1]))[place], []
-        for state, rows in points.groupby("state").indices.items():
-            own, name = values[rows], self.study.transform_of(str(state))
-            is_whole = bool((own % 1 == 0).all()) and not is_mean
-            is_skewed = own.min() >= 0 and (own.std(axis=1) > _SKEWED * own.mean(axis=1)).any()
-            transform = TRANSFORMS[
-                "none" if is_mean else "sqrt" if name == "none" and is_skewed else name
-            ]
-            values[rows] = transform.continued(own + is_whole * jitter[rows])
-            scales.append((rows, transform, is_whole, 0 if own.min() >= 0 else -np.inf))
+        study, states = self.model.study, self.model.points["state"]
+        is_mean, place = study.observed == "mean", canonical_grid(points)[1]
+        phi = {name: own[kept] for name, own in self.values.items()}
+        past = self._back(
+            with_error(self.model, transform_values(study, states, past.T).T, phi, self.rng)
+        )
+        scales = [
+            Scale.of(rows, values, study.transform_of(str(state)), is_mean)
+            for state, rows in points.groupby("state").indices.items()
+        ]
+        uniform = self.rng.random((place.max() + 1, count := values.shape[1]))[place]
         theta = design_scale(
             self.runs.settings[self.experiment, kept], self.runs.problem.spaces.run.logged
         )
-        mean, residuals = continued(theta, *self._summaries(past, observed), values.T, self.rng)
-        values = (mean if is_mean else mean + residuals).T
-        for rows, transform, is_whole, least in scales:
-            own = np.maximum(transform.back(values[rows]), least)
-            values[rows] = np.floor(own) if is_whole else own
-        return values
-
-    def _summaries(self, past: Floats, observed: Floats) -> tuple[Floats, Floats]:
-        series: Integers = np.concatenate(
-            [g.along_axis.series for g in self.model.layout.states.values()]
-        )
-        weights = summariser(series)
-        ours, theirs = past.T @ weights, observed.T @ weights
-        if past.min() < 0:
-            return ours, theirs
-        ours, theirs = (
-            np.hstack([own, np.sign(own) * np.sqrt(np.abs(own))]) for own in (ours, theirs)
-        )
-        return ours, theirs
+        weights = summariser(self.model.layout.series)
+        runs, wanted = (Pasts.of(theta, own, weights) for own in (past, measured))
+        fit = fit_continuation(runs, wanted, to_scales(scales, values).T, np.ones(count))
+        # Where every run counts alike, each keeps the residual of its own θ.
+        noise = fit.noise(count, self.rng) if np.ptp(fit.weights) else fit.residuals
+        return from_scales(scales, (fit.mean(wanted) + (not is_mean) * noise).T, uniform)
 
 
 def _is_changed(own: Floats, usual: Floats) -> bool:

@@ -27,13 +27,7 @@ class Conditional:
     def draw(self, seen: Linear, moments: Moments, values: Values, units: Units) -> FieldDraws:
         """`moments` are χ's at all the points."""
         observed, (count, batch) = self.observed, moments.mean.shape
-        delta_terms = {
-            name: state.delta_terms(
-                values, batch, replace(state.field, geometry=self.layout.states[name])
-            )
-            for name, state in self.model.states.items()
-        }
-        moments = moments.tossed(self.rng)
+        delta_terms, moments = self._delta_terms(values, batch), moments.tossed(self.rng)
         emulator_part, noise_part = moments.split()
         emulator_error, noise = self.departure(emulator_part), self.departure(noise_part)
         delta = self._sum(delta_terms, batch)
@@ -52,6 +46,10 @@ class Conditional:
             simulator = moments.mean + self.departure(emulator_part)
         mean = units.moments(simulator, moments.noise_variance(self.layout))[0]
         return self.measured(mean, realization, delta, outside, values)
+
+    def prior_delta(self, values: Values, batch: int) -> Floats:
+        """Less its mean."""
+        return self._sum(self._delta_terms(values, batch), batch)
 
     def measured(
         self, mean: Floats, realization: Floats, delta: Floats, outside: Floats, values: Values
@@ -103,6 +101,14 @@ class Conditional:
             + self._sum(moments.emulator_error, batch, solved)
             + self._sum(moments.noise, batch, solved)
         )
+
+    def _delta_terms(self, values: Values, batch: int) -> dict[str, list[Term]]:
+        return {
+            name: state.delta_terms(
+                values, batch, replace(state.field, geometry=self.layout.states[name])
+            )
+            for name, state in self.model.states.items()
+        }
 
     def _own_observed(self, rows: slice) -> Integers:
         return (

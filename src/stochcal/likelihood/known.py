@@ -41,6 +41,17 @@ def delta_given(
     return [delta[wanted[locate(whole, grid).nearest]] for grid in grids]
 
 
+def with_error(
+    model: ObservationModel, realization: Floats, values: Values, rng: np.random.Generator
+) -> Floats:
+    """χ at the observations plus a fresh error, all on the transformed scale."""
+    found = realization + model.draw(realization, values, rng, np.zeros_like(realization))
+    for _, state, rows in model.by_state():
+        linked = state.link(realization[rows], state.nuisances.kappa.of(values))[0]
+        found[rows] -= state.unlink(linked + state.nuisances.discrepancy.mean)
+    return found
+
+
 def field_given(
     model: ObservationModel, states: pd.Series, simulated: Floats, delta: Floats, values: Values
 ) -> Floats:

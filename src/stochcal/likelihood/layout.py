@@ -123,6 +123,10 @@ class Layout:
         points = located.points.reset_index(drop=True).iloc[rows]
         return cls(points, located.interpolation[rows], located.nearest[rows], states)
 
+    @property
+    def series(self) -> Integers:
+        return np.concatenate([own.along_axis.series for own in self.states.values()])
+
 
 def _neighbours(located: Located, series: Integers) -> tuple[Integers, Floats, Floats]:
     """Each point's upper output, and its weights on the one before and on other series."""

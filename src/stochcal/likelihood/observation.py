@@ -105,15 +105,22 @@ class ObservationModel:
             np.subtract(centred, kappa.of(values) * simulated[rows], out=residual[rows])
         return residual
 
-    def draw(self, simulated: Floats, values: Values, rng: np.random.Generator) -> Floats:
-        """Synthetic observations of these realizations of χ. None is censored."""
+    def draw(
+        self,
+        simulated: Floats,
+        values: Values,
+        rng: np.random.Generator,
+        delta: Floats | None = None,
+    ) -> Floats:
+        """Synthetic observations of these χ, and of any `delta` less its mean. None is censored."""
         drawn = np.empty_like(simulated)
         for _, state, rows in self.by_state():
             own = state.link(simulated[rows], state.nuisances.kappa.of(values))[0]
             own += state.nuisances.discrepancy.mean
             has_error = not state.nuisances.is_exact
-            error = [White(state.error_sd(values))] * (has_error and state.is_gaussian)
-            for term in (*error, *state.delta_terms(values, own.shape[1])):
+            error: list[Term] = [White(state.error_sd(values))] * (has_error and state.is_gaussian)
+            own += 0 if delta is None else delta[rows]
+            for term in error + (state.delta_terms(values, own.shape[1]) if delta is None else []):
                 own += term.draw(own.shape, np.arange(len(own)), rng)
             if has_error and not state.is_gaussian:
                 own = state.as_transformed(state.family(values, own.shape).draw(own, rng))

@@ -43,7 +43,7 @@ class GaussianSurrogate(ABC):
         """A function of θ (batch × parameters). A θ that no component serves is impossible."""
 
     def likelihood(self, study: Study, model: ObservationModel, cores: int = 1) -> Likelihood:
-        components, units = partial(self._observed, study), partial(self._units, study)
+        components, units = partial(self._observed, study), partial(self.units, study)
         kind = GaussianLikelihood if model.is_gaussian else FilteredLikelihood
         return kind(model, components, units, min(cores, _MOST_THREADS))
 
@@ -53,7 +53,7 @@ class GaussianSurrogate(ABC):
     def summarise(self, study: Study, layout: Layout, theta: Floats) -> Floats:
         """χ's mean, the emulator's sd and a replicate's sd in the user's units (Gauss-Hermite)."""
         nodes, weights = np.polynomial.hermite_e.hermegauss(9)
-        sums, units = np.zeros((4, len(layout.points), len(theta))), self._units(study, layout)
+        sums, units = np.zeros((4, len(layout.points), len(theta))), self.units(study, layout)
         is_linearised = study.observed == "mean" and not self.is_of_single_runs
         in_units = units.linearised_moments if is_linearised else units.moments
         # Squares are taken about a first value, since outputs may be large beside their sd.
@@ -72,13 +72,13 @@ class GaussianSurrogate(ABC):
             [origin + mean, np.sqrt(np.maximum(square - mean**2, 0)), np.sqrt(variance)]
         )
 
-    def _units(self, study: Study, layout: Layout) -> Units:
+    def units(self, study: Study, layout: Layout) -> Units:
         knots = self.domain.knots if self.domain else np.zeros(len(self.grid))
         return Units(study, layout, layout.interpolation @ knots[:, None])
 
     def _observed(self, study: Study, layout: Layout) -> Components:
         """The components of what the data measure: a realization, or the mean of them all."""
-        components, units = self._in_domain(study, layout), self._units(study, layout)
+        components, units = self._in_domain(study, layout), self.units(study, layout)
         if study.observed == "realization":
             return components
 

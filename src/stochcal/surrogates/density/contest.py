@@ -13,6 +13,7 @@ from stochcal.likelihood.nuisance import DATA
 from stochcal.problem import Problem
 from stochcal.sampling.mixture import Mixture, fit_mixture
 from stochcal.sampling.population import from_prior, log_prior, resample, start_from, temper
+from stochcal.surrogates.density.analogues import Analogues
 from stochcal.surrogates.density.examples import FOLDS, InputScale, Runs, around, folds_of, nearness
 from stochcal.surrogates.density.families import GAUSSIAN, Family, fit_families, suitable_families
 from stochcal.surrogates.density.held_out import POINTS, Lines, Tests
@@ -134,7 +135,7 @@ class Contest:
             weights[kept],
             scale,
             self.runs.data,
-            self.runs.is_nonnegative,
+            Analogues.of(self.runs, focus, self.problem.random("analogues")),
             scores,
             pd.DataFrame(coverage, self.space.names)[: self.count],
             float(np.log(self.runs.resolution.width).sum()),

@@ -104,12 +104,6 @@ class Runs:
                 values[rows] = np.where(np.ptp(runs, axis=1) > 0, values[rows], runs[:, 0])
         return self.in_users_units(values[None])[0]
 
-    @cached_property
-    def is_nonnegative(self) -> Flags:
-        """For each output. A transform keeps its own domain."""
-        is_plain = self.ensemble.grid["state"].map(self.study.transform_of).to_numpy() == "none"
-        return is_plain & (self.ensemble.values.min(axis=0) >= 0)
-
     def in_users_units(self, values: Floats) -> Floats:
         return self.model.in_users_units(values.T).T
 
@@ -145,14 +139,18 @@ class Runs:
         nearest = cdist(self.z @ whitener, draws @ whitener).min(axis=1)
         return np.where(self.in_prior, nearest, np.inf)
 
+    def points(self, runs: Integers, phi: Floats) -> Floats:
+        """The θ of these runs, then these φ, both in the user's units."""
+        settings = self.ensemble.setting_of_run[runs]
+        points = self.space.from_normal(np.hstack([self.z[settings], phi]))
+        points[:, : self.z.shape[1]] = self.ensemble.settings.to_numpy(float)[settings]
+        return points
+
     def observed(
         self, runs: Integers, phi: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
         """The points of these runs with these φ, and data drawn there on the transformed scale."""
-        settings = self.ensemble.setting_of_run[runs]
-        points = self.space.from_normal(np.hstack([self.z[settings], phi]))
-        points[:, : self.z.shape[1]] = self.ensemble.settings.to_numpy(float)[settings]
-        drawn = []
+        points, drawn = self.points(runs, phi), []
         for rows in np.array_split(np.arange(len(runs)), len(runs) // 500 + 1):
             values = self.model.split(points[rows])[1]
             drawn.append(self.model.draw(self.simulated[:, runs[rows]], values, rng).T)

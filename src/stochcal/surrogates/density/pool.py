@@ -10,12 +10,14 @@ from stochcal.core.arrays import Flags, Floats, Integers
 from stochcal.core.storage import stored
 from stochcal.core.threads import in_threads
 from stochcal.data.ensemble import Ensemble
+from stochcal.likelihood.conditional import Conditional
 from stochcal.likelihood.layout import Layout
 from stochcal.likelihood.nuisance import Values
 from stochcal.likelihood.observation import ObservationModel
 from stochcal.likelihood.protocol import FieldDraws, Likelihood, Residuals
 from stochcal.problem import Problem
 from stochcal.study.model import Study
+from stochcal.surrogates.density.analogues import Analogues, FieldSampler
 from stochcal.surrogates.density.examples import InputScale
 from stochcal.surrogates.density.families import NETWORKS, Family
 from stochcal.surrogates.emulator.default import Emulator
@@ -26,9 +28,9 @@ _CLOSE, _UNSURE = 0.03, 1.5
 _VALUES_AT_ONCE = 30_000
 
 
-@stored("pool", "emulator families weights scale data nonnegative scores coverage log_volume")
+@stored("pool", "emulator families weights scale data analogues scores coverage log_volume")
 class Pool:
-    """The Gaussian emulator also marks where the model fails, and makes the predictions."""
+    """The Gaussian emulator also marks where the model fails, and gives the simulator's mean."""
 
     emulator: Emulator
     families: tuple[Family, ...]
@@ -37,8 +39,7 @@ class Pool:
     scale: InputScale
     data: Floats
     """The observations, in the user's units."""
-    nonnegative: Flags
-    """For each output of the grid: whether no run takes it below zero."""
+    analogues: Analogues
     scores: pd.DataFrame
     """Each family that was tried: its `transform`, how far `behind`, its `se`, its `weight`."""
     coverage: pd.DataFrame
@@ -79,7 +80,7 @@ class Pool:
         gaussian = self.emulator.likelihood(study, model, cores)
         if self.is_emulator:
             return gaussian
-        return PooledLikelihood(self, gaussian, [*model.priors], cores)
+        return PooledLikelihood(self, gaussian, model, cores)
 
     def summarise(self, study: Study, layout: Layout, theta: Floats) -> Floats:
         return self.emulator.summarise(study, layout, theta)
@@ -92,7 +93,7 @@ class Pool:
 class PooledLikelihood:
     pool: Pool
     gaussian: Likelihood
-    names: list[str]
+    model: ObservationModel
     threads: int = 1
 
     def log_likelihood(self, theta: Floats, values: Values) -> Floats:
@@ -118,7 +119,7 @@ class PooledLikelihood:
         return np.where(np.isnan(total), -np.inf, total)
 
     def _inputs(self, theta: Floats, values: Values) -> Floats:
-        points = np.column_stack([theta, *(values[name] for name in self.names)])
+        points = np.column_stack([theta, *(values[name] for name in self.model.priors)])
         return self.pool.scale(points)
 
     def supports(self, theta: Floats) -> Flags:
@@ -152,14 +153,11 @@ class PooledLikelihood:
     def field_sampler(
         self, layout: Layout, observed: Integers, rng: np.random.Generator
     ) -> Callable[[Floats, Values], FieldDraws]:
-        """The Gaussian emulator's draws given the data, kept above zero where all runs are."""
-        gaussian = self.gaussian.field_sampler(layout, observed, rng)
-        floor = np.where(self.pool.nonnegative[layout.nearest], 0, -np.inf)[:, None]
-
-        def draw(theta: Floats, values: Values) -> FieldDraws:
-            found = gaussian(theta, values)
-            field = np.maximum(found.field - found.delta, floor) + found.delta
-            simulator, realization = np.maximum([found.simulator, found.realization], floor)
-            return found._replace(simulator=simulator, realization=realization, field=field)
-
-        return draw
+        pool, model = self.pool, self.model
+        return FieldSampler(
+            pool.analogues,
+            self._inputs,
+            self.gaussian.field_sampler(layout, observed, rng),
+            Conditional(model, layout, observed, rng),
+            pool.emulator.units(model.study, layout),
+        )
