@@ -85,16 +85,19 @@ def final_sizes(beta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def one_count() -> pd.DataFrame:
-    """A finished ensemble of 20 settings × 500 replicates, against rejection from a million."""
+    """A finished ensemble of 20 settings × 500 replicates, against rejection from ten million."""
     rng = np.random.default_rng(0)
     design, prior = np.repeat(np.linspace(0.1, 1, 20), 500), rng.uniform(0.1, 1, 10**6)
     ensemble = pd.DataFrame({"beta": design}), final_sizes(design, rng)[:, None]
-    sizes, counts = final_sizes(prior, rng), (1, 3, 8, 20, 60, 150)
+    counts = 1, 3, 8, 20, 60, 150
+    sizes = np.array(
+        on_all_cores(lambda n: final_sizes(prior, np.random.default_rng(n)), range(1, 11))
+    )
 
     def distance(count: int) -> float:
         keys = {"error": "none", "discrepancy": "none", "sampler": {"ess": 10_000}}
         ours = stochcal.run(simulator=ensemble, observations=np.array([count]), **keys).draws
-        theirs = np.quantile(prior[sizes == count], LEVELS)
+        theirs = np.quantile(prior[np.nonzero(sizes == count)[1]], LEVELS)
         return np.abs(ours["beta"].quantile(LEVELS) - theirs).mean() / theirs.std()
 
     return pd.DataFrame({"distance": on_all_cores(distance, counts)}, counts)

@@ -84,6 +84,16 @@ def test_a_smooth_random_curve_is_continued_from_noisy_data_past_the_studys_grid
     np.testing.assert_allclose(found["sd"], exact[0].std(axis=1), rtol=0.3)
 
 
+@pytest.mark.thorough
+def test_a_forecast_in_other_units_is_as_sharp():
+    keys, exact = forecasts.linear_case(np.random.default_rng(2))
+    keys["parameters"] |= {"days": forecasts.SEEN, "cut": 0}
+    keys["observations"][["value", "sd"]] *= 10
+    keys["scenarios"] = {"longer": {"days": forecasts.DAYS}}
+    found = stochcal.run(**keys, discrepancy={"kind": "multiplicative", "kappa": 10}).scenarios
+    assert found["sd"][forecasts.SEEN] == pytest.approx(10 * exact[0, 0].std(), rel=0.1)
+
+
 def test_rivals_have_the_exact_bayes_factor_and_the_scores_of_refitting(plain, tmp_path):
     order = np.random.default_rng(0).permutation(12)
     run(discrepancy=DELTA, observations=line_data().iloc[order], name="bent", results=tmp_path)

@@ -13,7 +13,7 @@ from stochcal.sampling.chains import sample
 from stochcal.sampling.diagnostics import diagnose
 from stochcal.sampling.mixture import fit_mixture
 from stochcal.sampling.modes import basins, with_modes_near
-from stochcal.sampling.population import flattened, from_prior, log_prior, temper
+from stochcal.sampling.population import flattened_from_prior, from_prior, log_prior, temper
 from stochcal.sampling.reparameterisation import fit_shear
 
 PER_AXIS = scan._PER_AXIS  # As it is before the other tests shorten it.
@@ -65,10 +65,10 @@ def test_flattening_the_prior_too_keeps_a_population_on_the_posterior():
         return log_prior(z) + bump(z, 3, 1)
 
     rng = np.random.default_rng(0)
-    wide = flattened(density, 3, 4000, 0.5, 0.5, rng)
+    wide = flattened_from_prior(density, 3, 4000, 0.5, 0.5, rng)
     assert_moments(wide.points, 1.5, 1)
     assert_moments(temper(density, wide, 1, rng).points, 1.5, 0.5**0.5)
-    assert_moments(flattened(density, 3, 4000, 0.1, 0.5, rng).points, 0.5, 0.6**-0.5)
+    assert_moments(flattened_from_prior(density, 3, 4000, 0.1, 0.5, rng).points, 0.5, 0.6**-0.5)
 
 
 def test_a_local_step_leaves_the_mixture_invariant():

@@ -21,7 +21,7 @@ from stochcal.parameters.space import Space
 from stochcal.problem import Problem
 from stochcal.sampling.grouped import rough_draws
 from stochcal.sampling.modes import explore
-from stochcal.sampling.population import flattened, flattening_power, temper
+from stochcal.sampling.population import flattened_from_prior, flattening_power, temper
 from stochcal.surrogates.algebra import ratio
 from stochcal.surrogates.density.fit import best_surrogate, rough_surrogate
 from stochcal.surrogates.density.pool import Pool
@@ -124,9 +124,12 @@ class _Aim:
         z = survey.reported(posterior, rng)
         assessor = Assessor(problem, self.runs, emulator, z, self.cores, survey)
         unvisited = unvisited_modes(z, problem.space.to_normal(self.earlier), rng)
-        shape = _SHAPE_VARIANCE * _noise_share(posterior, z) if emulator.is_noisy else 0
-        is_early = unvisited or len(self.runs.values) * self.tolerance**2 < shape
-        may_stop = self.tolerance and not (is_early or assessor.exceeds(self.tolerance))
+        may_stop = (
+            self.tolerance
+            and not unvisited
+            and (not emulator.is_noisy or self._can_show_shape(posterior, z))
+            and not assessor.exceeds(self.tolerance)
+        )
         distance = _distance(assessor) if may_stop else None
         if distance is not None and distance < self.tolerance:
             return self.earlier[:0], z, distance
@@ -134,6 +137,13 @@ class _Aim:
         earlier = np.vstack([self.earlier, visits])
         rest = informative(assessor, survey, emulator, self.count - len(visits), earlier, rng)
         return np.vstack([visits, rest]), z, distance
+
+    def _can_show_shape(self, posterior: Posterior, z: Floats) -> bool:
+        """The noise's shape matters as far as the noise outweighs δ and the error."""
+        points = posterior.space.from_normal(z[:20])
+        found = posterior.likelihood.residuals(*posterior.split(points))
+        share = np.mean(ratio(found.noise_variance, found.variance))
+        return bool(len(self.runs.values) * self.tolerance**2 >= _SHAPE_VARIANCE * share)
 
     def experiments(self, emulator: Emulator) -> tuple[Floats, Floats, float | None]:
         """Its variance has full credit, so the draws also go where a better fit could be."""
@@ -173,15 +183,9 @@ class _Aim:
         power = min(usual, widened * _OBSERVATIONS_AT_FULL_POWER / len(posterior.model.values))
         # With the likelihood alone flattened, the prior would pull the runs off the posterior.
         of_prior = max(usual, _FLATTEST_PRIOR)
-        wide = flattened(posterior, posterior.dimension, size, power, of_prior, rng)
+        wide = flattened_from_prior(posterior, posterior.dimension, size, power, of_prior, rng)
         chosen = rng.permutation(np.unique(posterior.theta(wide.points), axis=0))[: self.count]
         return chosen, rng.permutation(temper(posterior, wide, 1, rng).points)
-
-
-def _noise_share(posterior: Posterior, z: Floats) -> float:
-    """The noise's shape matters as far as the noise outweighs δ and the error."""
-    found = posterior.likelihood.residuals(*posterior.split(posterior.space.from_normal(z[:20])))
-    return float(np.mean(ratio(found.noise_variance, found.variance)))
 
 
 def _distance(assessor: Assessor) -> float:

@@ -14,7 +14,7 @@ from stochcal.data.tables.names import EXPERIMENT
 from stochcal.data.transforms import transform_values
 from stochcal.inference.posterior import Posterior
 from stochcal.inference.scenario_runs import PILOT_RUNS, Outputs, ScenarioRuns
-from stochcal.likelihood.known import delta_given, field_given, with_error
+from stochcal.likelihood.known import as_measured, delta_given, field_given, fresh_errors
 from stochcal.likelihood.nuisance import Values
 from stochcal.likelihood.observation import ObservationModel
 from stochcal.parameters.space import design_scale
@@ -87,11 +87,9 @@ class _Continuation:
         """`realization` is χ at the observations, given the data, for each run's θ."""
         model = self.model
         is_censored = np.concatenate([state.sides != 0 for state in model.states.values()])
-        measured = np.where(
-            is_censored[:, None],
-            with_error(model, realization, self.values, self.rng),
-            realization + (model.values[:, None] - field),
-        )
+        fresh = fresh_errors(model, realization, self.values, self.rng)
+        errors = np.where(is_censored[:, None], fresh, model.values[:, None] - field)
+        measured = as_measured(model, realization, errors, self.values)
         observed = self._back(realization), self._back(measured)
         pasts = [self._conditioning_past(each) for each in made]
         found = list(made)
@@ -156,12 +154,12 @@ class _Continuation:
     def _continued(
         self, points: pd.DataFrame, values: Floats, past: Floats, measured: Floats, kept: Flags
     ) -> Floats:
-        study, states = self.model.study, self.model.points["state"]
-        is_mean, place = study.observed == "mean", canonical_grid(points)[1]
-        phi = {name: own[kept] for name, own in self.values.items()}
-        past = self._back(
-            with_error(self.model, transform_values(study, states, past.T).T, phi, self.rng)
-        )
+        study, place = self.model.study, canonical_grid(points)[1]
+        if not (is_mean := study.observed == "mean"):
+            phi = {name: own[kept] for name, own in self.values.items()}
+            past = transform_values(study, self.model.points["state"], past.T).T
+            errors = fresh_errors(self.model, past, phi, self.rng)
+            past = self._back(as_measured(self.model, past, errors, phi))
         scales = [
             Scale.of(rows, values, study.transform_of(str(state)), is_mean)
             for state, rows in points.groupby("state").indices.items()

@@ -41,11 +41,22 @@ def delta_given(
     return [delta[wanted[locate(whole, grid).nearest]] for grid in grids]
 
 
-def with_error(
+def as_measured(
+    model: ObservationModel, realization: Floats, errors: Floats, values: Values
+) -> Floats:
+    """χ at the observations, as data with these errors show it, on the transformed scale."""
+    found = realization.copy()
+    for _, state, rows in model.by_state():
+        kappa = 1 if state.is_of_counts else state.nuisances.kappa.of(values)
+        found[rows] += errors[rows] / kappa
+    return found
+
+
+def fresh_errors(
     model: ObservationModel, realization: Floats, values: Values, rng: np.random.Generator
 ) -> Floats:
-    """χ at the observations plus a fresh error, all on the transformed scale."""
-    found = realization + model.draw(realization, values, rng, np.zeros_like(realization))
+    """Synthetic observations less their field, where δ is at its mean."""
+    found = model.draw(realization, values, rng, np.zeros_like(realization))
     for _, state, rows in model.by_state():
         linked = state.link(realization[rows], state.nuisances.kappa.of(values))[0]
         found[rows] -= state.unlink(linked + state.nuisances.discrepancy.mean)

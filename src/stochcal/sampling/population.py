@@ -162,7 +162,7 @@ def flatten(posterior: LogDensity, population: Population, rng: np.random.Genera
     return population
 
 
-def flattened(
+def flattened_from_prior(
     posterior: LogDensity,
     dimension: int,
     size: int,

@@ -24,7 +24,7 @@ _SHARES, _FEWEST_NEAR, _TESTED_SHARE = (0.5, 0.25, 0.12), 80, 0.1
 _FARTHEST = 4
 # By which a narrower fit must win. With one, chance often narrows a straight line.
 _STANDARD_ERRORS = 2
-_INDICES, _MOST_OUTPUTS = 3, 300
+_INDICES, _MOST_OUTPUTS, _MOST_CHOSEN = 3, 300, 40
 # Outputs that are never negative are continued as roots if their sd is this share of their mean.
 _SKEWED = 0.3
 
@@ -45,7 +45,8 @@ def summariser(series: Integers) -> Floats:
         columns += [memory**age for memory in _MEMORIES]
         totals.append(1.0 * np.isfinite(age))
     stocks = [first - second for first, second in combinations(totals[:_MOST_TOTALLED], 2)]
-    return np.column_stack([*columns, *totals, *stocks])
+    found = np.column_stack([*columns, *totals, *stocks])
+    return found[:, np.sort(np.unique(found, axis=1, return_index=True)[1])]
 
 
 @dataclass(frozen=True)
@@ -218,7 +219,7 @@ def _selected(
     observed = observed[:, start:] - observed[:, :start] @ (inverse @ candidates)
     candidates, targets = (own - base @ (inverse @ own) for own in (candidates, targets))
     chosen: list[int] = []
-    while len(chosen) < worth / _RUNS_A_SUMMARY:
+    while len(chosen) < min(float(worth) / _RUNS_A_SUMMARY, _MOST_CHOSEN):
         left = (candidates**2).sum(axis=0)
         is_within = (observed**2).mean(axis=0) <= _FARTHEST**2 * left
         left = np.where((left > 1e-8 * sizes) & is_within, left, np.inf)

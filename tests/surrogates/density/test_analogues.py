@@ -51,6 +51,22 @@ def test_a_known_discrepancy_is_added_to_a_population_that_has_died_out():
     np.testing.assert_allclose(found[["lower", "upper"]], [[-0.196, 0.196]] * 4, atol=0.05)
 
 
+@pytest.mark.thorough
+def test_each_draw_of_a_running_total_is_one_trajectory():
+    rng, rates = np.random.default_rng(0), np.linspace(0.7, 1.5, 300).repeat(3)
+    totals = rng.poisson(rng.lognormal(2 * rates, 0.5)[:, None] * np.ones(STEPS)).cumsum(axis=1)
+    result = stochcal.run(
+        simulator=(pd.DataFrame({"rate": rates}), totals),
+        observations=np.array([6, 12, 16, 25, *[np.nan] * 4]),
+        sd=10.0,
+        discrepancy="none",
+        family="series",
+        derived=lambda _, out: dict(enumerate(np.diff(out["value"]))),
+    )
+    before, across = result.draws[["2", "3"]].std()
+    assert across < 1.5 * before
+
+
 def test_a_past_that_no_smooth_run_could_have_is_not_extrapolated():
     rng, time = np.random.default_rng(0), np.arange(13)[:, None]
     rate, size = rng.lognormal([[-1], [3]], 0.2, (2, 1000))

@@ -27,6 +27,7 @@ from stochcal.surrogates.continuation import (
     to_scales,
 )
 from stochcal.surrogates.density.examples import Runs, around, nearness
+from stochcal.surrogates.gp.regression import Scaling
 
 _NEAR_SHARE, _FEWEST_RUNS, _MOST_RUNS, _MOST_VALUES = 0.5, 100, 4000, 4_000_000
 _TESTS, _TESTED_VALUES = 300, 400_000
@@ -34,7 +35,7 @@ _TESTS, _TESTED_VALUES = 300, 400_000
 
 @stored("analogues", "points values weights")
 class Analogues:
-    """The runs nearest the posterior."""
+    """The runs nearest the posterior, from the nearest."""
 
     points: Floats
     """Each one's θ, and a φ from around the posterior."""
@@ -46,10 +47,18 @@ class Analogues:
     def of(cls, runs: Runs, focus: Floats, rng: np.random.Generator) -> Analogues:
         ensemble = runs.ensemble
         weights = nearness(runs.distances(focus)[ensemble.setting_of_run], _NEAR_SHARE)
-        count = np.clip(_MOST_VALUES // len(ensemble.grid), _FEWEST_RUNS, _MOST_RUNS)
+        count = _affordable(len(ensemble.grid))
         kept = np.argsort(-weights, kind="stable")[: min(count, np.count_nonzero(weights))]
         points = runs.points(kept, around(focus[:, runs.z.shape[1] :], len(kept), rng))
         return cls(points, ensemble.values[kept], weights[kept])
+
+    def enough_for(self, points: int) -> Analogues:
+        count = _affordable(points)
+        return Analogues(self.points[:count], self.values[:count], self.weights[:count])
+
+
+def _affordable(points: int) -> int:
+    return int(np.clip(_MOST_VALUES // points, _FEWEST_RUNS, _MOST_RUNS))
 
 
 @dataclass(frozen=True)
@@ -57,9 +66,22 @@ class _Part:
     """A regression of χ, and then of δ, at some rows of the layout."""
 
     rows: Integers
+    edges: Integers
+    """Of those rows, the ones next to another of their series that is not among them."""
     scales: list[Scale]
     targets: Floats
     fit: Continuation
+
+    def draw(self, pasts: Pasts, gaussian: Floats, rng: np.random.Generator) -> Floats:
+        """At the edges, the residuals rank as the `gaussian` realizations' do.
+
+        So a trajectory does not jump between the two.
+        """
+        mean, noise, edges = self.fit.mean(pasts), self.fit.noise(len(pasts.theta), rng), self.edges
+        theirs = to_scales(self.scales, gaussian[self.rows])[edges].T - mean[:, edges]
+        wanted, own = (Scaling.of(x)(x).sum(axis=1).argsort() for x in (theirs, noise[:, edges]))
+        mean[wanted] += noise[own]
+        return mean
 
     def split(self, drawn: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
         both = from_scales(self.scales, drawn.T, rng.random(drawn.T.shape))
@@ -67,9 +89,15 @@ class _Part:
         return realization, delta if len(delta) else 0 * realization
 
 
+def _edges(rows: Integers, series: Integers) -> Integers:
+    inside = np.isin(np.arange(len(series)), rows)
+    before = np.flatnonzero(np.diff(inside) & (np.diff(series) == 0))
+    return np.flatnonzero(np.isin(rows, [before, before + 1]))
+
+
 @dataclass
 class FieldSampler:
-    """The `gaussian` draws, but for the parts of the layout that the analogues predict better."""
+    """The `gaussian` draws, but for the part of the layout that the analogues predict better."""
 
     analogues: Analogues
     inputs: Callable[[Floats, Values], Floats]
@@ -77,7 +105,7 @@ class FieldSampler:
     conditional: Conditional
     units: Units
     parts: list[_Part] | None = None
-    """They are fitted around the first batch of draws."""
+    """One or none, fitted around the first batch of draws."""
 
     def __call__(self, theta: Floats, values: Values) -> FieldDraws:
         found, rng = self._floored(theta, values), self.conditional.rng
@@ -85,9 +113,7 @@ class FieldSampler:
         if self.parts is None:
             self.parts = self._fitted(real)
         for part in self.parts:
-            own = self._measured(
-                part, part.fit.mean(real) + part.fit.noise(len(theta), rng), values
-            )
+            own = self._measured(part, part.draw(real, found.realization, rng), values)
             for into, each in zip(found[1:], own[1:], strict=True):
                 into[part.rows] = each[part.rows]
         return found
@@ -98,11 +124,12 @@ class FieldSampler:
 
     @cached_property
     def _observation(self) -> Integers:
-        """For each row, the observation that every run makes equal to it, or −1."""
-        states, rows = self.conditional.layout.points["state"], self._simulated
-        keys = [(state, row.tobytes()) for state, row in zip(states, rows, strict=True)]
-        known = {keys[row]: at for at, row in enumerate(self.conditional.observed)}
-        return np.where(np.ptp(rows, axis=1) > 0, [known.get(key, -1) for key in keys], -1)
+        """For each row, the observation at the same point, or −1."""
+        points, observed = self.conditional.layout.points, self.conditional.observed
+        place = points.groupby(list(points), dropna=False).ngroup().to_numpy()
+        found = np.full(len(place), -1)
+        found[place[observed]] = np.arange(len(observed))
+        return found[place]
 
     @cached_property
     def _is_known(self) -> Flags:
@@ -123,7 +150,9 @@ class FieldSampler:
         gap = self.conditional.model.data(values)[self._observation[known]] - found.field[known]
         found.field[known] += gap
         found.realization[known] += gap
-        field = np.maximum(found.field - found.delta, floor) + found.delta
+        # For counts δ is on the link's scale, and the field is positive already.
+        floored = np.maximum(found.field - found.delta, floor) + found.delta
+        field = np.where(np.isnan(found.counted), floored, found.field)
         simulator, realization = (
             np.maximum(x, floor) for x in (found.simulator, found.realization)
         )
@@ -148,7 +177,7 @@ class FieldSampler:
         last = np.full(layout.series.max() + 1, -np.inf)
         np.maximum.at(last, layout.series[observed], times[observed])
         kinds = np.where(self._observation >= 0, 0, 1 + (times > last[layout.series]))
-        is_open = (np.ptp(self._simulated, axis=1) > 0) & ~self._is_known
+        is_open = ~self._is_known
         return (np.flatnonzero(is_open & (kinds == kind)) for kind in np.unique(kinds[is_open]))
 
     def _fitted(self, real: Pasts) -> list[_Part]:
@@ -157,16 +186,24 @@ class FieldSampler:
         theta, values = model.split(self.analogues.points)
         delta = conditional.prior_delta(values, len(theta))
         data = model.draw(simulated[observed], values, rng, delta[observed])
-        runs, parts = self._pasts(theta, values, data), []
-        for rows in self._rows_of_parts():
+        runs = self._pasts(theta, values, data)
+
+        def part(rows: Integers) -> _Part:
             own, states = simulated[rows], conditional.layout.points.iloc[rows].groupby("state")
             scales = [Scale.of(each, own) for each in states.indices.values()]
             targets = to_scales(scales, own)
             targets = np.vstack([targets, delta[rows]] if delta[rows].any() else [targets]).T
-            parts.append(
-                _Part(rows, scales, targets, fit_continuation(runs, real, targets, weights))
+            return _Part(
+                rows,
+                _edges(rows, conditional.layout.series),
+                scales,
+                targets,
+                fit_continuation(runs, real, targets, weights),
             )
-        return [part for part in parts if self._is_better(part, data)]
+
+        better = [each for each in map(part, self._rows_of_parts()) if self._is_better(each, data)]
+        # One regression keeps each draw a single trajectory.
+        return [part(np.sort(np.hstack([each.rows for each in better])))] if better[1:] else better
 
     def _is_better(self, part: _Part, data: Floats) -> bool:
         """By each state's CRPS of the field on near runs, each left out of the regression."""

@@ -155,7 +155,7 @@ class PooledLikelihood:
     ) -> Callable[[Floats, Values], FieldDraws]:
         pool, model = self.pool, self.model
         return FieldSampler(
-            pool.analogues,
+            pool.analogues.enough_for(len(layout.points)),
             self._inputs,
             self.gaussian.field_sampler(layout, observed, rng),
             Conditional(model, layout, observed, rng),

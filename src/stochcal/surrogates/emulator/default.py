@@ -120,14 +120,16 @@ class Emulator(GaussianSurrogate):
         return any(e.most_noise for e in (self.global_expert, self.local_expert) if e)
 
     def components(self, layout: Layout, study: Study) -> Components:
-        placed = _PlacedMean if study.observed == "mean" and self.noise else _Placed
+        is_of_means = study.observed == "mean" and self.noise
         # With a δ, each θ pays for the square of the number of weights that stay apart.
         is_plain = not (self.noise or self.is_of_single_runs or study.hyperparameters == "joint")
         folds = is_plain and all(
             study.discrepancy_of(state).additive for state in self.grid["state"].unique()
         )
         experts = [
-            placed(self, e, layout, e.leading if folds else None)
+            _PlacedMean(self, e, layout)
+            if is_of_means
+            else _Placed(self, e, layout, e.leading if folds else None)
             for e in (self.global_expert, self.local_expert)
             if e
         ]
@@ -303,10 +305,8 @@ class _Placed:
 class _PlacedMean(_Placed):
     """The same, with the error that the noise leaves in the basis added to the emulator's."""
 
-    def __init__(
-        self, emulator: Emulator, expert: Expert, layout: Layout, leading: int | None
-    ) -> None:
-        super().__init__(emulator, expert, layout, leading)
+    def __init__(self, emulator: Emulator, expert: Expert, layout: Layout) -> None:
+        super().__init__(emulator, expert, layout)
         assert emulator.noise
         basis, outputs = expert.basis, Outputs.of(emulator.grid)
         inputs = emulator.inputs[basis.kept]
