@@ -4,8 +4,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (a library that is not yet loaded cannot be limited)
 from threadpoolctl import threadpool_limits
+
+# Once glibc has freed a block, it keeps smaller ones for reuse. Fresh pages for every temporary
+# array would take as long as the arithmetic.
+np.empty(30_000_000, np.byte)
 
 
 def one_thread() -> Any:

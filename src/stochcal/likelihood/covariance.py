@@ -45,21 +45,13 @@ def integrate_out(gram: Floats, sd: Floats) -> tuple[Floats, Floats]:
     """Give the leading columns independent coefficients of this sd, and add them to D.
 
     Returns the Gram matrix of the remaining columns, and the rise in log det D (Woodbury).
-    `gram` is overwritten.
     """
-    count, variance = len(sd), np.maximum(sd.T**2, 1e-150)
-    diagonal = np.einsum("bii->bi", gram)
-    # The remaining columns may be dependent, so a jitter lets the factorisation finish.
-    jitter = diagonal[:, count:] + 1
-    diagonal[:, :count] = diagonal[:, :count] * (1 + 1e-13) + 1 / variance
-    diagonal[:, count:] += jitter
-    broken = ~np.isfinite(diagonal.sum(axis=1) + variance.sum(axis=1))
-    gram[broken] = np.eye(gram.shape[1])
-    root = np.linalg.cholesky(gram)
-    rest = root[:, count:, count:] @ root[:, count:, count:].mT
-    np.einsum("bii->bi", rest)[:] -= jitter
-    log_det = np.log(np.einsum("bii->bi", root)[:, :count] ** 2 * variance).sum(axis=1)
-    return rest, np.where(broken, np.inf, log_det)
+    if not len(sd):
+        return gram, np.zeros(len(gram))
+    from stochcal.likelihood.whitening import eliminate  # It loads Numba.
+
+    variance = np.broadcast_to(np.maximum(sd**2, 1e-150), (len(sd), len(gram)))
+    return eliminate(np.ascontiguousarray(gram), np.array(variance, order="C"))
 
 
 def coefficients(gram: Floats, sd: Floats) -> Floats:
@@ -131,7 +123,7 @@ def _joint_steps(*lines: Line) -> tuple[list[Floats], Integers]:
 def state_space_form(
     processes: list[Process], shape: tuple[int, int]
 ) -> tuple[Floats, Integers, Floats, Integers, Floats]:
-    """The processes' sum as one state, in the first five arguments of `recursions.factor`."""
+    """The processes' sum as one state: the first four parts of a `Root`, and its covariance."""
     sizes = [len(process.stationary) for process in processes]
     gaps, step = (
         _joint_steps(*(p.line for p in processes)) if processes else ([], np.zeros(shape[0], int))
@@ -154,23 +146,23 @@ def state_space_form(
 class _StateSpace:
     def __init__(self, processes: list[Process], variance: Floats, shape: tuple[int, int]) -> None:
         # Numba takes half a second to load, which studies without processes need not pay.
-        from stochcal.likelihood import recursions
+        from stochcal.likelihood import recursions, whitening
 
         self.recursions = recursions
         transitions, step, amplitudes, first, stationary = state_space_form(processes, shape)
         white = np.array(np.broadcast_to(variance, shape), order="C")
-        gains, self.weights = recursions.factor(
-            transitions, step, amplitudes, first, stationary, white
-        )
-        self.root = transitions, step, amplitudes, first, gains, self.weights
+        owners = tuple(number for number, own in enumerate(processes) for _ in own.stationary)
+        factor, self.whiten = whitening.passes(owners, tuple(first.tolist()))
+        gains, weights, self.log_det = factor(transitions, step, amplitudes, stationary, white)
+        self.root = transitions, step, amplitudes, first, gains, weights
         self.processes, self.variance = processes, variance
 
     def _whiten(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
         columns = np.ascontiguousarray(fixed), np.ascontiguousarray(varying)
-        return self.recursions.whiten(self.root, *columns)
+        return self.whiten(self.root, *columns)
 
     def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
-        log_det = -2 * np.log(self.weights).sum(axis=0)
+        log_det = self.log_det
         if not (fixed.size and self._is_shared):
             return self._whiten(fixed, varying)[0], log_det
         solved = _StateSpace(self.processes, self.variance, fixed.shape).solve(fixed)

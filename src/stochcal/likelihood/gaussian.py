@@ -28,6 +28,8 @@ class GaussianLikelihood:
     units_at: Callable[[Layout], Units]
     threads: int = 1
     """They share out the batches, which changes no result."""
+    plug_in_at: Callable[[Layout], Components] | None = None
+    """Quicker components, which may lack the emulator's variance."""
 
     @cached_property
     def components(self) -> Components:
@@ -56,10 +58,10 @@ class GaussianLikelihood:
 
     def without_emulator_variance(self) -> GaussianLikelihood:
         def components_at(layout: Layout) -> Components:
-            whole = self.components_at(layout)
+            whole = (self.plug_in_at or self.components_at)(layout)
             return lambda theta: (replace(c, moments=c.moments.split()[1]) for c in whole(theta))
 
-        return replace(self, components_at=components_at)
+        return replace(self, components_at=components_at, plug_in_at=None)
 
     def residuals(self, theta: Floats, values: Values) -> Residuals:
         found = np.zeros((len(Residuals._fields), len(self.model.values), len(theta)))

@@ -1,18 +1,13 @@
-"""The Cholesky factor of a state-space covariance, in linear time (a Kalman filter).
+"""Passes along a state-space model, other than those that give its likelihood in `whitening`.
 
-The covariance is K_ij = h_iᵀ A_i ⋯ A_(j+1) P h_j for i > j. Every innermost loop runs over the
-batch, so that it compiles to vector instructions.
+Every innermost loop runs over the batch, so that it compiles to vector instructions.
 """
 
 import numpy as np
 
 from stochcal.core.arrays import Floats, Integers
 from stochcal.core.compiled import compiled
-
-Root = tuple[Floats, Integers, Floats, Integers, Floats, Floats]
-"""The Cholesky factor L: the first four arguments of `factor`, and its two results."""
-
-_BLOCK = 8
+from stochcal.likelihood.whitening import Root
 
 
 @compiled
@@ -26,109 +21,6 @@ def _multiply(left: Floats, right: Floats, out: Floats, transposed: bool) -> Non
             for k in range(1, left.shape[1]):
                 for b in range(out.shape[2]):
                     out[row, column, b] += left[i, k, b] * right[k, j, b]
-
-
-@compiled
-def factor(
-    transitions: Floats,
-    step: Integers,
-    amplitudes: Floats,
-    first: Integers,
-    stationary: Floats,
-    variance: Floats,
-) -> tuple[Floats, Floats]:
-    """The gains, and one over the sd of each innovation.
-
-    h holds `amplitudes[p]` at each entry `first[p]`. `variance` is that of the white noise.
-    """
-    count, batch = variance.shape
-    size = len(stationary)
-    gains, weights = np.empty((count, size, batch)), np.empty((count, batch))
-    explained, scratch = np.zeros((size, size, batch)), np.empty((size, size, batch))
-    for n in range(count):
-        _multiply(transitions[step[n]], explained, scratch, True)
-        _multiply(transitions[step[n]], scratch, explained, False)
-        for i in range(size):
-            for b in range(batch):
-                gains[n, i, b] = 0
-            for p in range(len(first)):
-                seen = first[p]
-                prior = stationary[i, seen]
-                for b in range(batch):
-                    gains[n, i, b] += (prior - explained[i, seen, b]) * amplitudes[p, n, b]
-        for b in range(batch):
-            weights[n, b] = variance[n, b]
-        for p in range(len(first)):
-            seen = first[p]
-            for b in range(batch):
-                weights[n, b] += amplitudes[p, n, b] * gains[n, seen, b]
-        for b in range(batch):
-            weights[n, b] = 1 / np.sqrt(weights[n, b])
-        for i in range(size):
-            for b in range(batch):
-                gains[n, i, b] *= weights[n, b]
-            for j in range(i + 1):
-                for b in range(batch):
-                    explained[i, j, b] += gains[n, i, b] * gains[n, j, b]
-            for j in range(i):
-                for b in range(batch):
-                    explained[j, i, b] = explained[i, j, b]
-    return gains, weights
-
-
-@compiled
-def _add_products(block: Floats, gram: Floats) -> None:
-    """Several rows at once, since one row's products would spend their time fetching `gram`."""
-    for c in range(len(gram)):
-        for other in range(c + 1):
-            for b in range(gram.shape[2]):
-                total = gram[c, other, b]
-                for row in range(_BLOCK):
-                    total += block[row, c, b] * block[row, other, b]
-                gram[c, other, b] = total
-
-
-@compiled
-def whiten(root: Root, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
-    """With W = L⁻¹ [fixed, varying] for the Cholesky factor L: each θ's WᵀW and last column."""
-    transitions, step, amplitudes, first, gains, weights = root
-    count, size, batch = gains.shape
-    width = fixed.shape[1] + len(varying)
-    gram, last = np.zeros((width, width, batch)), np.empty((count, batch))
-    state, ahead = np.zeros((size, width, batch)), np.empty((size, width, batch))
-    block = np.empty((_BLOCK, width, batch))
-    for n in range(count):
-        white = block[n % _BLOCK]
-        _multiply(transitions[step[n]], state, ahead, False)
-        for c in range(width):
-            if c < fixed.shape[1]:
-                value = fixed[n, c]
-                for b in range(batch):
-                    white[c, b] = value
-            else:
-                column = c - fixed.shape[1]
-                for b in range(batch):
-                    white[c, b] = varying[column, n, b]
-            for p in range(len(first)):
-                seen = first[p]
-                for b in range(batch):
-                    white[c, b] -= amplitudes[p, n, b] * ahead[seen, c, b]
-            for b in range(batch):
-                white[c, b] *= weights[n, b]
-            for i in range(size):
-                for b in range(batch):
-                    state[i, c, b] = ahead[i, c, b] + gains[n, i, b] * white[c, b]
-        for b in range(batch):
-            last[n, b] = white[width - 1, b]
-        if n % _BLOCK == _BLOCK - 1 or n == count - 1:
-            block[n % _BLOCK + 1 :] = 0
-            _add_products(block, gram)
-    full = np.empty((batch, width, width))
-    for b in range(batch):
-        for c in range(width):
-            for other in range(c + 1):
-                full[b, c, other] = full[b, other, c] = gram[c, other, b]
-    return full, last
 
 
 @compiled

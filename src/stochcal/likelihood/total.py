@@ -31,7 +31,7 @@ class TotalCovariance:
         (gram, log_det), sd, moments = self._gram(self._blocks(), residual), self.sd, self.moments
         count = len(moments.sd)
         is_doubted = np.any(moments.credit < 1)
-        certain = _deviance(gram[:, count:, count:].copy(), sd[count:]) if is_doubted else 0
+        certain = _deviance(gram[:, count:, count:], sd[count:]) if is_doubted else 0
         total = _deviance(gram, sd)
         total += (1 - moments.credit) * np.maximum(certain - total, 0)
         return total + log_det

@@ -43,9 +43,14 @@ class GaussianSurrogate(ABC):
         """A function of θ (batch × parameters). A θ that no component serves is impossible."""
 
     def likelihood(self, study: Study, model: ObservationModel, cores: int = 1) -> Likelihood:
-        components, units = partial(self._observed, study), partial(self.units, study)
+        components, plug_in = (partial(each._observed, study) for each in (self, self.plug_in()))
+        units = partial(self.units, study)
         kind = GaussianLikelihood if model.is_gaussian else FilteredLikelihood
-        return kind(model, components, units, min(cores, _MOST_THREADS))
+        return kind(model, components, units, min(cores, _MOST_THREADS), plug_in)
+
+    def plug_in(self) -> GaussianSurrogate:
+        """One that differs at most by lacking the emulator's variance, and may be quicker."""
+        return self
 
     def cross_validate(self, problem: Problem, ensemble: Ensemble) -> CrossValidation | None:
         return None

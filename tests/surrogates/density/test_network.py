@@ -1,26 +1,34 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
-from stochcal.surrogates.density import kernels
+from stochcal.surrogates.density import intervals, kernels
 from stochcal.surrogates.density.network import Cases, Trainer
 
 
-@pytest.mark.parametrize("low, high", [(-0.3, 0.9), (1, 1.001), (-4, -2), (-50, 0.2), (0, 0.09)])
-def test_an_interval_has_its_normal_probability(low, high):
+def test_an_interval_has_its_normal_probability():
+    low, high = np.transpose([(-0.3, 0.9), (1, 1.001), (-4, -2), (-50, 0.2), (0, 0.09), (4, 4.5)])
     expected = np.log(stats.norm.cdf(high) - stats.norm.cdf(low))
-    assert kernels.interval(low, high)[0] == pytest.approx(expected, abs=1e-3)
+    errors = np.abs(intervals.log_masses(low, high) - expected)
+    assert errors.max() < 1e-3
+    assert errors[high - low > 0.1].max() < 1e-7
 
 
-@pytest.mark.parametrize("low, high", [(-0.3, 0.9), (1, 1.001), (-4, -2), (7, 7.5), (-9, -8.999)])
-def test_an_intervals_derivatives_are_its_slopes(low, high):
-    step, (_, by_mean, by_log_sd) = 1e-6, kernels.interval(low, high)
+def test_a_mixture_of_intervals_and_its_slopes():
+    ends = [(-0.3, 0.9), (1, 1.001), (-4, -2), (9, 9.5), (-19, -18.999), (0, 1e-6), (-1e4, 0)]
+    (low, high), rng = np.transpose(2 * ends).copy(), np.random.default_rng(0)
+    out, bias = rng.normal(0, 0.3, (9, len(low))), rng.normal(0, 0.1, 9)
 
-    def moved(mean, log_sd):
-        return kernels.interval(*(np.array([low, high]) - mean) / np.exp(log_sd))[0]
+    def expected(out):
+        logits, means, log_sds = np.split(out + bias[:, None], 3)
+        each = intervals.log_masses(*((end - means) / np.exp(log_sds) for end in (low, high)))
+        return special.logsumexp(each + special.log_softmax(logits, axis=0), axis=0)
 
-    assert (moved(step, 0) - moved(-step, 0)) / 2 / step == pytest.approx(by_mean, abs=1e-3)
-    assert (moved(0, step) - moved(0, -step)) / 2 / step == pytest.approx(by_log_sd, abs=1e-3)
+    found = intervals.log_probabilities(slopes := out.copy(), bias, low, high)
+    np.testing.assert_allclose(found, expected(out), atol=1e-8)
+    for slope, step in zip(slopes, 1e-4 * np.eye(9)[..., None], strict=True):
+        difference = (expected(out + step) - expected(out - step)) / 2e-4
+        np.testing.assert_allclose(slope, difference, atol=1e-3)
 
 
 @pytest.mark.slow

@@ -4,25 +4,19 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
-from numba import vectorize
 from scipy import special
 from scipy.linalg import solve_triangular
 
 from stochcal.core.arrays import Floats, Integers
 from stochcal.core.storage import stored
 from stochcal.likelihood.families import quantile_residuals
-from stochcal.surrogates.density import kernels
 from stochcal.surrogates.density.examples import Examples
+from stochcal.surrogates.density.intervals import log_masses
 from stochcal.surrogates.density.polynomial import Polynomial, fit_polynomial
 from stochcal.surrogates.density.scale import POWERS, Resolution
 
 _SHARES, _SCORED_FOLDS, _CLEARLY = (1.0, 0.7, 0.35), 2, 2
 TESTED_SHARE = 0.5
-
-
-@vectorize(cache=True)
-def _log_mass(low: float, high: float) -> float:
-    return kernels.interval(low, high)[0]
 
 
 @stored("local_regression", "blocks resolution power mean whitener")
@@ -51,7 +45,7 @@ class LocalRegression:
         return (white - half) / inflation, (white + half) / inflation
 
     def log_probability(self, inputs: Floats, values: Floats) -> Floats:
-        return _log_mass(*self.whitened(inputs, values)).sum(axis=(2, 3)) + self.mean.discount(
+        return log_masses(*self.whitened(inputs, values)).sum(axis=(2, 3)) + self.mean.discount(
             inputs
         )
 
@@ -59,7 +53,7 @@ class LocalRegression:
         low, high = (
             end.reshape(len(inputs), -1) for end in self.whitened(inputs[None], data[None])
         )
-        parts = special.log_ndtr(low), _log_mass(low, high), special.log_ndtr(-high)
+        parts = special.log_ndtr(low), log_masses(low, high), special.log_ndtr(-high)
         return quantile_residuals(*parts)[:, np.argsort(self.blocks.ravel())]
 
 

@@ -1,7 +1,7 @@
 """The default emulator: one or two bases with regressed weights, and the simulator's noise."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,19 +10,18 @@ import pandas as pd
 from stochcal.core.arrays import Flags, Floats, Integers
 from stochcal.core.storage import stored
 from stochcal.data.ensemble import Ensemble
-from stochcal.likelihood.autoregression import autoregression, autoregression_between
 from stochcal.likelihood.layout import Layout
-from stochcal.likelihood.moments import Components, MixtureComponent, Moments
-from stochcal.likelihood.terms import Term
+from stochcal.likelihood.moments import Components, MixtureComponent
 from stochcal.parameters.space import design_scale
 from stochcal.problem import Problem
 from stochcal.study.model import Study
-from stochcal.surrogates.algebra import Outputs, ratio
+from stochcal.surrogates.algebra import ratio
 from stochcal.surrogates.domain import Domain
 from stochcal.surrogates.emulator.basis import Basis
-from stochcal.surrogates.emulator.basis_error import BasisError, leverage
+from stochcal.surrogates.emulator.basis_error import leverage
 from stochcal.surrogates.emulator.failures import FailureRegion
 from stochcal.surrogates.emulator.noise import Noise
+from stochcal.surrogates.emulator.placed import Placed, PlacedCertain, PlacedMean
 from stochcal.surrogates.gaussian import GaussianSurrogate
 from stochcal.surrogates.gp.regression import Regression
 from stochcal.surrogates.protocol import CrossValidation
@@ -120,18 +119,8 @@ class Emulator(GaussianSurrogate):
         return any(e.most_noise for e in (self.global_expert, self.local_expert) if e)
 
     def components(self, layout: Layout, study: Study) -> Components:
-        is_of_means = study.observed == "mean" and self.noise
-        # With a δ, each θ pays for the square of the number of weights that stay apart.
-        is_plain = not (self.noise or self.is_of_single_runs or study.hyperparameters == "joint")
-        folds = is_plain and all(
-            study.discrepancy_of(state).additive for state in self.grid["state"].unique()
-        )
         experts = [
-            _PlacedMean(self, e, layout)
-            if is_of_means
-            else _Placed(self, e, layout, e.leading if folds else None)
-            for e in (self.global_expert, self.local_expert)
-            if e
+            self._placed(e, layout, study) for e in (self.global_expert, self.local_expert) if e
         ]
 
         def components(theta: Floats) -> Iterator[MixtureComponent]:
@@ -145,6 +134,21 @@ class Emulator(GaussianSurrogate):
                     yield MixtureComponent(rows, moments, self._discount(variance))
 
         return components
+
+    def _placed(self, expert: Expert, layout: Layout, study: Study) -> Placed:
+        if study.observed == "mean" and self.noise:
+            return PlacedMean(self, expert, layout)
+        # With a δ, each θ pays for the square of the number of weights that stay apart.
+        is_plain = not (self.noise or self.is_of_single_runs or study.hyperparameters == "joint")
+        folds = is_plain and all(
+            study.discrepancy_of(state).additive for state in self.grid["state"].unique()
+        )
+        return Placed(self, expert, layout, expert.leading if folds else None)
+
+    def plug_in(self) -> Emulator:
+        if self.is_of_single_runs or np.isfinite(self.variance_limit):  # Both need the variance.
+            return self
+        return _PlugIn(**{field.name: getattr(self, field.name) for field in fields(self)})
 
     def cross_validate(self, problem: Problem, ensemble: Ensemble) -> CrossValidation:
         """Leave-one-out for the weights; the basis and hyperparameters stay as fitted."""
@@ -191,7 +195,7 @@ class Emulator(GaussianSurrogate):
 
     def smooth_mean(self, layout: Layout) -> Callable[[Floats], Floats]:
         """E χ(θ), points × batch, from the global expert alone and where the model fails too."""
-        placed = _Placed(replace(self, noise=None), self.global_expert, layout)
+        placed = PlacedCertain(replace(self, noise=None), self.global_expert, layout)
         return lambda theta: placed.moments(design_scale(theta, self.logged)).mean
 
     @property
@@ -240,87 +244,8 @@ class Emulator(GaussianSurrogate):
         return serving
 
 
-class _Placed:
-    """An expert interpolated to a layout's points, where it gives χ's moments.
+class _PlugIn(Emulator):
+    """Its mean is taken at its word, which spares most of the work."""
 
-    The variance of any weights after the `leading` ones joins the truncation's.
-    """
-
-    def __init__(
-        self, emulator: Emulator, expert: Expert, layout: Layout, leading: int | None = None
-    ) -> None:
-        self.expert, self.noise, self.layout = expert, emulator.noise, layout
-        basis, self.states = expert.basis, list(emulator.grid["state"].unique())
-        self.origin = (layout.interpolation @ basis.origin)[:, None]
-        self.vectors = layout.interpolation @ basis.vectors
-        self.columns = np.column_stack([self.vectors, layout.interpolation @ basis.centre])
-        # Noise lives on the grid, so it is found at the outputs in use and then interpolated.
-        self.on_grid = layout.interpolation.nnz == len(layout.nearest)
-        self.outputs = layout.nearest if self.on_grid else np.unique(layout.interpolation.indices)
-        self.to_points = layout.interpolation[:, self.outputs]
-        self.truncation_sd = basis.truncation_sd[self.outputs, None]
-        self.leading = leading or basis.vectors.shape[1]
-        self.minor_squares = basis.vectors[self.outputs, self.leading :] ** 2
-
-    def moments(self, inputs: Floats) -> Moments:
-        return self._given_weights(inputs, *self.expert.weights.predict(inputs))
-
-    def _given_weights(self, inputs: Floats, scores: Floats, variances: Floats) -> Moments:
-        basis, outputs = self.expert.basis, self.outputs
-        stretch = basis.stretch_at(scores)
-        shares = self.expert.noise_shares(scores, variances) if self.expert.most_noise else None
-        mean = self.columns @ (np.vstack([scores.T, np.ones(len(scores))]) * stretch)
-        mean += self.origin
-        variances, lost = np.maximum(variances - self.expert.in_truncation, 0), self.truncation_sd
-        leading, minor = np.split(variances.T, [self.leading])
-        lost = np.sqrt(lost**2 + self.minor_squares @ minor) if len(minor) else lost
-        truncation = self._terms(lost * stretch, basis.truncation_lag_one[:, None])
-        factors, noise = np.empty((0, *mean.shape)), {}
-        if self.noise:
-            sd, correlation = self.noise.sd(inputs, outputs), self.noise.correlation
-            factor_sizes, rest_sizes, lag_ones = correlation.at(inputs)
-            factors = correlation.factors[outputs].T[:, :, None] * factor_sizes[:, None] * sd
-            if not self.on_grid:
-                factors = np.reshape([self.to_points @ one for one in factors], (-1, *mean.shape))
-            rest = correlation.rest[outputs, None] * rest_sizes[self.noise.state[outputs]]
-            noise = self._terms(rest * sd, lag_ones)
-        sd, loadings = np.sqrt(leading) * stretch, self.vectors[:, : self.leading]
-        possible = self.expert.possible_noise
-        return Moments(mean, loadings, sd, factors, truncation, noise, shares, possible)
-
-    def _terms(self, sd: Floats, lag_ones: Floats) -> dict[str, list[Term]]:
-        terms: dict[str, list[Term]] = {}
-        for state, geometry in self.layout.states.items():
-            lag_one = lag_ones[self.states.index(state)]
-            if self.on_grid and sd[geometry.rows, 0].any():
-                terms[state] = [autoregression(sd[geometry.rows], geometry, lag_one)]
-            elif not self.on_grid:
-                row = geometry.along_grid.position
-                upper, lower = sd[np.searchsorted(self.outputs, [row, row - (geometry.behind > 0)])]
-                if upper[:, 0].any() or lower[:, 0].any():
-                    terms[state] = autoregression_between(upper, lower, geometry, lag_one)
-        return terms
-
-
-class _PlacedMean(_Placed):
-    """The same, with the error that the noise leaves in the basis added to the emulator's."""
-
-    def __init__(self, emulator: Emulator, expert: Expert, layout: Layout) -> None:
-        super().__init__(emulator, expert, layout)
-        assert emulator.noise
-        basis, outputs = expert.basis, Outputs.of(emulator.grid)
-        inputs = emulator.inputs[basis.kept]
-        self.error = BasisError.of(basis, emulator.noise, outputs, inputs, emulator.replicates)
-        self.loadings = np.hstack([self.vectors, layout.interpolation @ self.error.factors])
-
-    def _given_weights(self, inputs: Floats, scores: Floats, variances: Floats) -> Moments:
-        basis, error = self.expert.basis, self.error
-        share = leverage(basis, scores)
-        # The weights' variance holds the part along the basis, which must count once.
-        moments = super()._given_weights(inputs, scores, variances - share[:, None] * error.along)
-        size = np.sqrt(share) * basis.stretch_at(scores)
-        terms = self._terms(error.rest[self.outputs, None] * size, error.lag_one[:, None])
-        for state, own in moments.emulator_error.items():
-            terms[state] = [*own, *terms.get(state, [])]
-        sd = np.vstack([moments.sd, np.tile(size, (error.factors.shape[1], 1))])
-        return replace(moments, loadings=self.loadings, sd=sd, emulator_error=terms)
+    def _placed(self, expert: Expert, layout: Layout, study: Study) -> Placed:
+        return PlacedCertain(self, expert, layout)
