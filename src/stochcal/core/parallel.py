@@ -1,4 +1,4 @@
-"""Independent calibrations, side by side."""
+"""Independent pieces of work in processes of their own, where threads would wait for each other."""
 
 import multiprocessing
 import os
@@ -14,7 +14,7 @@ _inherited: list[Callable[[int], Any]] = []
 
 def in_parallel[T](function: Callable[[Any], T], items: Sequence[Any], cores: int) -> list[T]:
     """Workers are forked, so neither the function nor the items need be picklable."""
-    if cores <= 1 or not can_fork():
+    if (cores := min(cores, len(items))) <= 1 or not can_fork():
         return [function(item) for item in items]
     work = (lambda index: function(items[index]),)
     with ProcessPoolExecutor(cores, multiprocessing.get_context("fork"), _begin, work) as pool:

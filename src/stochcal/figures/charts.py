@@ -1,7 +1,6 @@
 """Figures with their captions, as PNG files and an index."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,10 +35,9 @@ def save_chart(chart: Chart, folder: Path, synthetic: bool = False) -> dict[str,
     return {"file": file, "title": chart.title, "caption": caption}
 
 
-def save_charts(charts: Iterable[Chart], folder: Path, synthetic: bool = False) -> list[Path]:
-    """Write the files and their index, and remove those that only an earlier index named."""
+def write_index(entries: list[dict[str, str]], folder: Path) -> list[Path]:
+    """Of the saved charts. Files that only an earlier index named are removed."""
     earlier = read_index(folder) if (folder / INDEX).exists() else []
-    entries = [save_chart(chart, folder, synthetic) for chart in charts]
     write_json(entries, folder / INDEX)
     for file in {entry["file"] for entry in earlier} - {entry["file"] for entry in entries}:
         (folder / Path(file).name).unlink(missing_ok=True)

@@ -138,7 +138,8 @@ class ObservationModel:
             total = self._covariance(moments, values).deviance(
                 self.residual(moments.mean, values) / kappa
             )
-            total += np.log(2 * np.pi * kappa**2).sum(axis=0)
+            for state in self.states.values():
+                total += len(state.sd) * np.log(2 * np.pi * state.nuisances.kappa.of(values) ** 2)
         return np.where(np.isfinite(total), -total / 2, -np.inf)
 
     def linear(self, moments: Moments, values: Values) -> Linear:

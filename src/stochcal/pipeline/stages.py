@@ -119,7 +119,7 @@ def figures(results: Results) -> None:
 
     shutil.rmtree(results.folder / "figures", ignore_errors=True)
     (results.folder / "figures").mkdir()
-    figures(results.outcome(), results.folder / "figures")
+    figures(results.outcome(), results.folder / "figures", results.cores)
 
 
 def report(results: Results) -> None:

@@ -133,7 +133,9 @@ STAGES = {
     ),
     # A stage of its own, so that a new look costs no sampling.
     "page": Stage("pipeline.stages:page", ignores=set(Study.model_fields), minutes=0, kind="page"),
-    "figures": Stage("pipeline.stages:figures", _OUTCOME, ("figures",), _LATE - {"predict"}, 0),
+    "figures": Stage(
+        "pipeline.stages:figures", _OUTCOME, ("figures",), _LATE - {"predict"}, 0, "fitting"
+    ),
     "report": Stage(
         "pipeline.stages:report",
         (*_OUTCOME, "figures"),

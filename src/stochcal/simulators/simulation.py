@@ -89,13 +89,12 @@ class Simulation:
     ) -> list[Run]:
         """Every replicate of every setting, in that order; or one job's `part`, in no order."""
         rows, counts = _rows(settings), np.broadcast_to(replicates, len(settings))
-        # One replicate of each setting comes first, so that a bad setting does not delay the check.
         index, row = np.nonzero(np.arange(counts.max(initial=0))[:, None] < counts)
-        index, row, given = (
-            index[part or slice(None)],
-            row[part or slice(None)],
-            [*map(self.arguments, rows)],
-        )
+        index, row, given = index[part or ...], row[part or ...], [*map(self.arguments, rows)]
+        # One replicate of each setting comes first, so that a bad setting does not delay the check.
+        # Its others come together, since a simulator may keep what they share.
+        order = np.lexsort((row, index > 0))
+        index, row = index[order], row[order]
         tasks = [Task.of(given[at], self.seed, int(n)) for at, n in zip(row, index, strict=True)]
         runs = [run.at(rows[at]) for at, run in zip(row, self.obtain(tasks), strict=True)]
         return runs if part else [runs[at] for at in np.argsort(row, kind="stable")]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from stochcal.core.arrays import Floats
 from stochcal.core.errors import StudyError
-from stochcal.core.threads import in_threads
+from stochcal.core.parallel import in_parallel
 from stochcal.data.ensemble import Ensemble
 from stochcal.problem import Problem
 from stochcal.surrogates.density.examples import FOLDS, folds_of
@@ -74,7 +74,7 @@ class Jackknife:
 
         if isinstance(whole, Pool) and not whole.weights[0]:
             return [*_members(whole, [whole.emulator] * FOLDS)]
-        refitted = [*filter(None, in_threads(without, range(FOLDS), self.cores))]
+        refitted = [*filter(None, in_parallel(without, range(FOLDS), self.cores))]
         return [*_members(whole, refitted)] if isinstance(whole, Pool) else refitted
 
 
