@@ -15,6 +15,7 @@ PARTS = [
     "solver",
     "solver_peers",
     "delay_peers",
+    "two_cores",
     "scale",
     "overhead",
     "features",

@@ -202,3 +202,14 @@ def test_when_all_fail_the_first_error_is_shown(bench):
     runs = bench.run(bench.python("raise ValueError(f'no mesh {a}')"))
     with pytest.raises(StudyError, match=r"all 3 runs.*ValueError: no mesh 1.0 \(model.py, line 9"):
         gather([runs], OBSERVATIONS, None)
+
+
+def test_each_setting_runs_once_and_then_its_replicates_together(bench):
+    seen = []
+
+    def simulate(parameters, rng):
+        seen.append(parameters["a"])
+        return rng.normal()
+
+    bench.run(bench.spec(python=simulate), replicates=3, store=None)
+    assert seen == [1, 2, 3, 1, 1, 2, 2, 3, 3]

@@ -6,7 +6,7 @@ import pytest
 from scipy import special
 
 import stochcal
-from stochcal.surrogates.continuation import Pasts, fit_continuation
+from stochcal.surrogates.continuation import Pasts, Scale, fit_continuation, from_scales, to_scales
 
 STEPS = 8
 
@@ -76,3 +76,12 @@ def test_a_past_that_no_smooth_run_could_have_is_not_extrapolated():
         Pasts.of(theta, curves[:12], each), rounded, curves[12:].T, np.ones(1000)
     )
     np.testing.assert_allclose(fit.mean(rounded), curves[12, 0], rtol=0.03)
+
+
+def test_counts_stay_whole_and_keep_their_mean():
+    rng = np.random.default_rng(0)
+    scales = [Scale.of(np.arange(1), rng.poisson(3, (1, 50)).astype(float))]
+    between = to_scales(scales, np.full((1, 20_000), 2.3))
+    drawn = from_scales(scales, between, rng.random(between.shape))
+    assert set(drawn.ravel()) == {2, 3}
+    assert drawn.mean() == pytest.approx(2.3, abs=0.02)

@@ -104,15 +104,16 @@ class FieldSampler:
     gaussian: Callable[[Floats, Values], FieldDraws]
     conditional: Conditional
     units: Units
-    parts: list[_Part] | None = None
-    """One or none, fitted around the first batch of draws."""
+    part: _Part | None = None
+    is_fitted: bool = False
+    """The first batch of draws decides."""
 
     def __call__(self, theta: Floats, values: Values) -> FieldDraws:
         found, rng = self._floored(theta, values), self.conditional.rng
         real = self._pasts(theta, values, self.conditional.model.data(values))
-        if self.parts is None:
-            self.parts = self._fitted(real)
-        for part in self.parts:
+        if not self.is_fitted:
+            self.part, self.is_fitted = self._fitted(real), True
+        if part := self.part:
             own = self._measured(part, part.draw(real, found.realization, rng), values)
             for into, each in zip(found[1:], own[1:], strict=True):
                 into[part.rows] = each[part.rows]
@@ -121,6 +122,10 @@ class FieldSampler:
     @cached_property
     def _simulated(self) -> Floats:
         return self.conditional.layout.interpolation @ self.analogues.values.T
+
+    @cached_property
+    def _summariser(self) -> Floats:
+        return summariser(self.conditional.model.layout.series)
 
     @cached_property
     def _observation(self) -> Integers:
@@ -159,9 +164,8 @@ class FieldSampler:
         return found._replace(simulator=simulator, realization=realization, field=field)
 
     def _pasts(self, theta: Floats, values: Values, data: Floats) -> Pasts:
-        model = self.conditional.model
-        weights = summariser(model.layout.series)
-        return Pasts.of(self.inputs(theta, values), model.in_users_units(data), weights)
+        observations = self.conditional.model.in_users_units(data)
+        return Pasts.of(self.inputs(theta, values), observations, self._summariser)
 
     def _measured(self, part: _Part, drawn: Floats, values: Values) -> FieldDraws:
         shape = len(self._simulated), len(drawn)
@@ -180,7 +184,7 @@ class FieldSampler:
         is_open = ~self._is_known
         return (np.flatnonzero(is_open & (kinds == kind)) for kind in np.unique(kinds[is_open]))
 
-    def _fitted(self, real: Pasts) -> list[_Part]:
+    def _fitted(self, real: Pasts) -> _Part | None:
         conditional, simulated, weights = self.conditional, self._simulated, self.analogues.weights
         model, observed, rng = conditional.model, conditional.observed, conditional.rng
         theta, values = model.split(self.analogues.points)
@@ -202,8 +206,9 @@ class FieldSampler:
             )
 
         better = [each for each in map(part, self._rows_of_parts()) if self._is_better(each, data)]
-        # One regression keeps each draw a single trajectory.
-        return [part(np.sort(np.hstack([each.rows for each in better])))] if better[1:] else better
+        if len(better) > 1:  # One regression keeps each draw a single trajectory.
+            return part(np.sort(np.hstack([each.rows for each in better])))
+        return better[0] if better else None
 
     def _is_better(self, part: _Part, data: Floats) -> bool:
         """By each state's CRPS of the field on near runs, each left out of the regression."""

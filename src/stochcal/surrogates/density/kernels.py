@@ -14,6 +14,7 @@ from stochcal.surrogates.density import intervals
 
 HIDDEN, _ROWS_AT_ONCE = 48, 256
 _compiled = partial(compiled, flags=("reassoc", "nsz", "afn"))
+_FARTHEST = 8.0
 _ONE, _HALF = np.float32(1), np.float32(0.5)
 
 
@@ -34,6 +35,18 @@ def layers(flat: Floats, components: int) -> tuple[Floats, Floats, Floats, Float
         flat[c : c + HIDDEN],
         flat[c + HIDDEN :],
     )
+
+
+@compiled
+def standardised(columns: Floats, centre: Floats, sd: Floats) -> Floats:
+    """Along the last axis, and no further out than the networks were taught."""
+    found, inverse = np.empty(columns.shape, np.float32), 1 / sd
+    given, rows = columns.reshape(-1, len(sd)), found.reshape(-1, len(sd))
+    for row in range(len(rows)):
+        for k in range(len(sd)):
+            value = (given[row, k] - centre[k]) * inverse[k]
+            rows[row, k] = math.copysign(_FARTHEST, value) if abs(value) > _FARTHEST else value
+    return found
 
 
 @_compiled

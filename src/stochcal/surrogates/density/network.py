@@ -17,7 +17,6 @@ _CHECKS, _PATIENCE, _MOST_CHECKED = 20, 5, 10_000
 _FEWEST_STEPS, _VALUES_PER_STEP = 4000, 8
 # Many runs of a few values can afford a finer mixture.
 _COMPONENTS, _FINER, _MANY_RUNS, _FEW_ROWS = 3, 8, 1500, 8
-_FARTHEST = 8
 
 
 class Cases(NamedTuple):
@@ -53,7 +52,8 @@ class Network:
             np.split(self.linear, ends),
             kernels.layers(self.weights, self.components)[0],
         )
-        trend = varying @ a + (fixed @ b)[:, None] + (inputs @ c)[..., None]
+        trend = np.dot(varying.reshape(-1, len(a)), a).reshape(varying.shape[:-1])
+        trend += (fixed @ b)[:, None] + (inputs @ c)[..., None]
         return kernels.log_probabilities(
             self.weights,
             self.components,
@@ -72,7 +72,9 @@ class Network:
 
 def _standard(scalings: tuple[Scaling, ...], cases: Cases) -> tuple[Floats, Floats, Floats]:
     varying, fixed, inputs = (
-        scaling(columns).clip(-_FARTHEST, _FARTHEST).astype(np.float32, order="C")
+        kernels.standardised(
+            np.require(columns, requirements=["C", "W"]), scaling.centre, scaling.sd
+        )
         for scaling, columns in zip(scalings, cases, strict=False)
     )
     return varying, fixed, np.concatenate([inputs, np.ones_like(inputs[..., :1])], axis=-1)

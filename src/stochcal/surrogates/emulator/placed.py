@@ -72,10 +72,8 @@ class Placed:
             return moments
         sd, correlation = self.noise.sd(inputs, outputs), self.noise.correlation
         factor_sizes, rest_sizes, lag_ones = correlation.at(inputs)
-        factors = np.multiply(
-            correlation.factors[outputs].T[:, :, None], factor_sizes[:, None], order="C"
-        )
-        factors *= np.ascontiguousarray(sd)
+        shapes = np.ascontiguousarray(correlation.factors[outputs].T)[:, :, None]
+        factors = np.multiply(shapes * factor_sizes[:, None], sd, order="C")
         if not self.on_grid:
             factors = np.reshape([self.to_points @ one for one in factors], (-1, *mean.shape))
         rest = correlation.rest[outputs, None] * rest_sizes[self.noise.state[outputs]]
