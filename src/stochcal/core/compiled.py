@@ -17,7 +17,8 @@ def compiled[F: Callable](function: F, *constants: object, flags: tuple[str, ...
     Numba's cache notices edits to the function's own file alone, and two processes can mix up the
     entries under one name. So the name holds a checksum of all else that is built in.
     """
-    checksum = zlib.crc32(repr(constants).encode(), _checksum(function.__module__))
+    sources = _checksum(__name__), _checksum(function.__module__)
+    checksum = zlib.crc32(repr((constants, sources)).encode())
     function.__qualname__ += f"_{checksum:x}"
     fastmath = {"contract", "arcp", *flags}
     options: Any = {"cache": True, "fastmath": fastmath, "error_model": "numpy", "nogil": True}

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stochcal.core.arrays import Floats
-from stochcal.core.parallel import in_parallel
 from stochcal.inference.posterior import Posterior
 from stochcal.parameters.space import design_scale
 from stochcal.problem import Problem
@@ -42,16 +41,12 @@ class Survey:
     ) -> Survey:
         size, starts = max(size, 20 * posterior.dimension), posterior.to_normal(emulator.settings)
         plug_in, hopeful = (
-            each.likelihood(problem.study, posterior.model, posterior.cores // 2 or 1)
+            each.likelihood(problem.study, posterior.model, posterior.cores)
             for each in (replace(emulator, variance_limit=np.inf), emulator.hopeful())
         )
-        readings = [*map(posterior.under, (plug_in.without_emulator_variance(), hopeful))]
-        for reading in readings:  # Or each process would load the compiled code for itself.
-            reading(np.zeros((1, posterior.dimension)))
-        first, second = in_parallel(
-            lambda own: explore(own[0], posterior.dimension, size, own[1], starts),
-            [*zip(readings, rng.spawn(2), strict=True)],
-            posterior.cores,
+        first, second = (
+            explore(posterior.under(likelihood), posterior.dimension, size, rng, starts)
+            for likelihood in (plug_in.without_emulator_variance(), hopeful)
         )
         kept = np.exp(np.minimum(posterior(second.points) - second.log_posterior, 0))
         variance = emulator.variance(design_scale(posterior.theta(first.points), emulator.logged))
