@@ -56,9 +56,9 @@ def realization(sites: np.ndarray, theta: np.ndarray, rng: np.random.Generator) 
     return rng.normal(mean(*distinct.T, *theta), noise_sd(*distinct.T, *theta))[site]
 
 
-def keys(seed: int = 0) -> dict:
+def keys(seed: int = 0, points: int = POINTS) -> dict:
     rng = np.random.default_rng(seed)
-    tables = runs(rng)
+    tables = runs(rng, points)
     sites = np.repeat(qmc.LatinHypercube(2, rng=rng).random(SITES), REPEATS, axis=0)
     values = rng.normal(realization(sites, np.array([0.6, 0.4]), rng), ERROR_SD)
     return {
