@@ -55,6 +55,7 @@ OWN_SIZES = {
     "koh": {"small": Size(10, 12, 30, 1, 0), "large": Size(25, 40, 60, 1, 0)},
     "direct": {"small": Size(40, 30, 10, 1, 0), "large": Size(200, 200, 10, 1, 0)},
     "joint": {"small": Size(40, 30, 50, 1, 0), "large": Size(1000, 600, 100, 1, 0)},
+    "experiments": {"small": Size(40, 30, 50, 1, 0), "large": Size(200, 180, 100, 1, 0)},
 }
 EACH_ITS_OWN = {
     "prior": "lognormal",
@@ -114,15 +115,16 @@ def tank_observations(feature: str, size: Size, noise: float) -> pd.DataFrame:
         rows = tanks.levels([*(TRUTH | {"inflow": inflow}).values()], size.steps, noise, seed)
         return pd.DataFrame(rows, columns=tanks.COLUMNS).sample(count, random_state=seed)
 
-    data = observe(size.observed)
-    if "counts" in feature:
-        return data.assign(value=rng.poisson(10 * data["value"] ** 2 + 1))
     if feature == "experiments":
         inflows = rng.lognormal(0, 0.2, size.observed // OBSERVED_IN_AN_EXPERIMENT)
         data = pd.concat(
             observe(OBSERVED_IN_AN_EXPERIMENT, inflow, index).assign(experiment=f"tank {index}")
             for index, inflow in enumerate(inflows)
         )
+    else:
+        data = observe(size.observed)
+    if "counts" in feature:
+        return data.assign(value=rng.poisson(10 * data["value"] ** 2 + 1))
     data = data.assign(value=rng.normal(data["value"], SD), sd=SD)
     if "censored" in feature:
         limit = data["value"].quantile(0.1)

@@ -36,10 +36,14 @@ def compared(name: str, index: int, changes: dict) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def plain(name: str) -> dict:
+    """The keys under which a problem has its exact posterior."""
+    return PLAIN | ERRORS.get(name, {"error": "none"})
+
+
 def against_exact(defaults: bool) -> pd.DataFrame:
     def one(case: tuple[str, int]) -> pd.DataFrame:
-        plain = PLAIN | ERRORS.get(case[0], {"error": "none"})
-        return compared(*case, BUDGET if defaults else plain)
+        return compared(*case, BUDGET if defaults else plain(case[0]))
 
     cases = [(name, index) for name in stochastic.NAMES for index in DATA_SETS]
     rows = pd.concat(on_all_cores(one, cases), keys=cases, names=["problem", "data"])

@@ -13,7 +13,7 @@ import pandas as pd
 import stochcal
 from benchmarks import deterministic, stochastic
 from benchmarks.harness import publish
-from benchmarks.non_gaussian import ERRORS, PLAIN
+from benchmarks.non_gaussian import plain
 from benchmarks.page import show
 
 STUDIES = ("wide10", "wide40", "hymod", *stochastic.NAMES)
@@ -22,7 +22,7 @@ RUNS_A_PARAMETER = 5
 
 def keys(name: str) -> dict:
     if name in stochastic.NAMES:
-        return stochastic.case(name, 1)[0] | PLAIN | ERRORS.get(name, {"error": "none"})
+        return stochastic.case(name, 1)[0] | plain(name)
     own = deterministic.keys(name)
     fixed = {"design": {"settings": RUNS_A_PARAMETER * len(own["parameters"])}}
     return own | fixed if name.startswith("wide") else own

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from benchmarks import deterministic, stochastic
 from benchmarks.harness import OUTPUT, assessed, on_all_cores, publish, study
-from benchmarks.non_gaussian import PLAIN
+from benchmarks.non_gaussian import plain
 from benchmarks.peers.plots import save
 from benchmarks.stochastic_exact import exact
 from stochcal.figures.style import BLUE, GREY, ORANGE, RED, styled
@@ -34,7 +34,7 @@ CASES = [
 def measure(case: tuple[str, dict, int]) -> dict:
     name, changes, seed = case
     if name in stochastic.NAMES:
-        keys, theirs = stochastic.case(name, seed)[0] | PLAIN | {"error": "none"}, exact(name, seed)
+        keys, theirs = stochastic.case(name, seed)[0] | plain(name), exact(name, seed)
     else:
         keys, theirs = deterministic.keys(name) | {"seed": seed}, deterministic.exact(name)
     row = {"problem": name, "changes": str(changes)} | assessed(study(keys | changes), theirs)[0]

@@ -11,9 +11,7 @@ def apply(values, out):
         x = lanes.load(values, (at,))
         lanes.store(out, (0, at), lanes.exp(x))
         lanes.store(out, (1, at), lanes.log(x))
-        lanes.store(
-            out, (2, at), lanes.where((x > 1) | (x < -2), lanes.sqrt(lanes.absolute(x)), 2 / x)
-        )
+        lanes.store(out, (2, at), lanes.where(x > 1, lanes.sqrt(lanes.absolute(x)), 2 / x))
 
 
 def applied(values):
@@ -31,9 +29,7 @@ def test_lanes_agree_with_numpy_and_stay_within_their_row(count, kind, tolerance
     with np.errstate(invalid="ignore"):
         np.testing.assert_allclose(logs, np.log(x), tolerance)
     np.testing.assert_allclose(exps, np.exp(x), tolerance)
-    np.testing.assert_allclose(
-        chosen, np.where((x > 1) | (x < -2), abs(x) ** 0.5, 2 / x), tolerance
-    )
+    np.testing.assert_allclose(chosen, np.where(x > 1, abs(x) ** 0.5, 2 / x), tolerance)
 
 
 def test_extreme_arguments():

@@ -154,6 +154,40 @@ def test_experiments_with_known_inputs_give_the_linear_models_posterior(tmp_path
     assert not checks(tmp_path)
 
 
+def test_experiments_with_a_discrepancy_give_the_posterior_of_quadrature():
+    """Five are observed alike, one with other errors and one at other times."""
+    rng, times = np.random.default_rng(0), [*[T[:6]] * 6, T[3:]]
+    rows = pd.concat(
+        pd.DataFrame({"experiment": index, "t": t, "sd": 0.3 if index == 5 else 0.1})
+        for index, t in enumerate(times)
+    )
+    t, is_same = rows["t"].to_numpy(), np.equal.outer(*[rows["experiment"].to_numpy()] * 2)
+    delta = is_same * np.exp(-np.abs(np.subtract.outer(t, t)))
+    rest = np.outer(t, t) + is_same + np.diag(rows["sd"] ** 2)
+    y = rng.multivariate_normal(0 * t, rest + 0.2**2 * delta)
+    normal = {"prior": "normal", "mean": 0, "sd": 1}
+    result = stochcal.run(
+        simulator=table(lambda p: p["slope"] * T + p["level"]),
+        observations=rows.assign(value=y),
+        parameters={"slope": normal, "level": normal | {"per": "experiment"}},
+        discrepancy={"correlation": "exponential", "length": 1, "sd": {"low": 0, "high": 1}},
+        design={"settings": 20, "waves": 1},
+    )
+    sd = (np.arange(500) + 0.5) / 500
+    covariances = rest + sd[:, None, None] ** 2 * delta
+    logs = np.array([stats.multivariate_normal.logpdf(y, cov=own) for own in covariances])
+    weights, solved = special.softmax(logs), np.linalg.solve(covariances, t)
+    for name, means, variances in (
+        ("discrepancy_sd_value", sd, 0),
+        ("slope", solved @ y, 1 - solved @ t),
+    ):
+        mean = weights @ means
+        spread = np.sqrt(weights @ ((means - mean) ** 2 + variances))
+        assert result.draws[name].mean() == pytest.approx(mean, abs=0.12 * spread)
+        assert result.draws[name].std() == pytest.approx(spread, rel=0.1)
+    assert result.log_evidence[0] == pytest.approx(special.logsumexp(logs, b=1 / len(sd)), abs=0.2)
+
+
 def studied(folder, y, model=decay, parameters=RANGES, **keys):
     rows = pd.DataFrame({"t": T, "value": y}).assign(**keys.pop("columns", {}))
     result = stochcal.run(

@@ -81,8 +81,6 @@ def _define(function: Callable, build: Callable, result: _Vector | None = None) 
 for _name in ("add", "sub", "mul", "truediv"):
     for _prefix in ("", "i"):
         _define(getattr(operator, _prefix + _name), getattr(ir.IRBuilder, f"f{_name[-3:]}"))
-_define(operator.and_, ir.IRBuilder.and_)
-_define(operator.or_, ir.IRBuilder.or_)
 _define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), _MASK)
 _define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), _MASK)
 

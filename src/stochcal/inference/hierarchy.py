@@ -54,5 +54,11 @@ def groups_of(posterior: Posterior) -> Groups | None:
         return z
 
     numbers: list[Integers] = [columns[: block.count] for block, columns, _ in blocks]
-    shared = np.setdiff1d(every, np.concatenate([own.ravel(), *numbers]))
-    return Groups(log_likelihoods, own, numbers, shared, centred, uncentred)
+    of_theta = every[: len(posterior.parameters.names)]
+    shared = np.setdiff1d(of_theta, np.concatenate([own.ravel(), *numbers]))
+    of_states = (
+        np.flatnonzero(np.isin(space.names, [*state.nuisances.priors]))
+        for state in posterior.model.states.values()
+    )
+    in_turn = [columns for columns in (shared, *of_states) if len(columns)]
+    return Groups(log_likelihoods, own, numbers, in_turn, centred, uncentred)

@@ -152,14 +152,14 @@ class _StateSpace:
         transitions, step, amplitudes, first, stationary = state_space_form(processes, shape)
         white = np.array(np.broadcast_to(variance, shape), order="C")
         owners = tuple(number for number, own in enumerate(processes) for _ in own.stationary)
-        factor, self.whiten = whitening.passes(owners, tuple(first.tolist()))
+        factor, self.whitening_pass = whitening.passes(owners, tuple(first.tolist()))
         gains, weights, self.log_det = factor(transitions, step, amplitudes, stationary, white)
         self.root = transitions, step, amplitudes, first, gains, weights
         self.processes, self.variance = processes, variance
 
     def _whiten(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
         columns = np.ascontiguousarray(fixed), np.ascontiguousarray(varying)
-        return self.whiten(self.root, *columns)
+        return self.whitening_pass(self.root, *columns)
 
     def gram(self, fixed: Floats, varying: Floats) -> tuple[Floats, Floats]:
         log_det = self.log_det

@@ -1,14 +1,16 @@
 """How the observations follow from χ, and their likelihood where the errors are Gaussian."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from pandas.util import hash_pandas_object
 
 from stochcal.core.arrays import Floats, Integers
 from stochcal.data.grid import locate
-from stochcal.data.tables.names import CENSORED, TRIALS
+from stochcal.data.tables.names import CENSORED, EXPERIMENT, TRIALS
 from stochcal.data.transforms import TRANSFORMS
 from stochcal.likelihood.cycle import Cycle
 from stochcal.likelihood.discrepancy import DiscrepancyField
@@ -79,6 +81,12 @@ class ObservationModel:
                 )
             self._parts = grid, found
         return self._parts[1]
+
+    @cached_property
+    def schedule(self) -> Hashable:
+        """Two parts of a whole with equal schedules can take each other's values as `DATA`."""
+        points = self.points.drop(columns=["value", EXPERIMENT])
+        return self if self.is_censored else hash_pandas_object(points, False).to_numpy().tobytes()
 
     def split(self, points: Floats) -> tuple[Floats, Values]:
         """From rows of θ followed by this model's parameters: θ, and those by name."""

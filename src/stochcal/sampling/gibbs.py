@@ -6,6 +6,7 @@ held, and with their normal scores held (Yu & Meng 2011), so strong data and fun
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -33,10 +34,15 @@ class Groups:
     """Groups × the coordinates that only that group's likelihood has."""
     numbers: list[Integers]
     """Those of each hierarchical prior, which no likelihood has but through the groups' values."""
-    shared: Integers
+    blocks: list[Integers]
+    """The shared coordinates, in sets that move in turn. All at once, they would seldom move."""
     centred: Callable[[Floats], tuple[Floats, Floats]]
     """The points with the groups' values for their scores, and each group's log Jacobian."""
     uncentred: Callable[[Floats], Floats]
+
+    @cached_property
+    def shared(self) -> Integers:
+        return np.concatenate([self.own[0, :0], *self.blocks])
 
     @property
     def dimension(self) -> int:
@@ -94,8 +100,8 @@ class Walkers:
                 self._move(*self._stepped(self.state.centred, columns, mixture), True, False)
             if self.of_numbers:
                 self._move(*self._with_scores_held(), False)
-            if len(self.groups.shared):
-                self._move(*self._along_the_regression(), True)
+            for block in self.of_shared:
+                self._move(*self._along_the_regression(*block), True)
             found.append(self.state.take(np.arange(WALKERS)))
         return found
 
@@ -110,7 +116,7 @@ class Walkers:
         rest = points - shared @ self.slopes
         self.of_groups = [fit_mixture(rest[:, own], 2, rng) for own in groups.own]
         self.of_numbers = [(own, fit_mixture(points[:, own], 2, rng)) for own in groups.numbers]
-        self.of_shared = fit_mixture(shared, 3, rng) if shared.size else None
+        self.of_shared = [(own, fit_mixture(points[:, own], 3, rng)) for own in groups.blocks]
 
     def _from_prior(self) -> State:
         """Each group is drawn again until it is possible."""
@@ -199,11 +205,10 @@ class Walkers:
         chosen = self.rng.integers(len(points), size=WALKERS), np.arange(WALKERS)
         return np.array(points)[chosen], np.array(ratios)[chosen]
 
-    def _along_the_regression(self) -> tuple[Floats, Floats]:
+    def _along_the_regression(self, columns: Integers, mixture: Mixture) -> tuple[Floats, Floats]:
         """In half the walkers the rest follows the shared coordinates, by a shear."""
-        assert self.of_shared
         now, shared = self.state.centred, self.groups.shared
-        moved, ratio = self._stepped(now, shared, self.of_shared)
+        moved, ratio = self._stepped(now, columns, mixture)
         follows = self.rng.random((WALKERS, 1)) < 0.5
         return np.where(follows, now + (moved - now)[:, shared] @ self.slopes, moved), ratio
 

@@ -1,6 +1,6 @@
 """One surrogate of a run, serving each experiment. Given θ and φ, experiments are independent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from stochcal.data.ensemble import Ensemble
 from stochcal.data.grid import locate
 from stochcal.data.tables.names import EXPERIMENT
 from stochcal.likelihood.layout import Layout
-from stochcal.likelihood.nuisance import Values
+from stochcal.likelihood.nuisance import DATA, Values
 from stochcal.likelihood.observation import ObservationModel
 from stochcal.likelihood.protocol import FieldDraws, Likelihood, Residuals
 from stochcal.problem import Problem
@@ -43,7 +43,10 @@ class AcrossExperiments:
         parts = model.parts(self.of_one_run.grid, EXPERIMENT)
         models, rows = zip(*(parts[name] for name in self.experiments.names), strict=True)
         each = [self.of_one_run.likelihood(study, own, cores) for own in models]
-        return ProductLikelihood(self, each, rows)
+        alike: dict[Hashable, dict[int, Floats]] = {}
+        for index, own in enumerate(models):
+            alike.setdefault(own.schedule, {})[index] = own.values
+        return ProductLikelihood(self, each, rows, [*alike.values()])
 
     def layouts(self, layout: Layout) -> list[tuple[Layout, Integers]]:
         """Each experiment's points on a run's grid, and their rows in `layout`."""
@@ -81,6 +84,8 @@ class ProductLikelihood:
     each: list[Likelihood]
     rows: tuple[Integers, ...]
     """Of each experiment's observations among them all."""
+    alike: list[dict[int, Floats]]
+    """The experiments of each schedule, with their values."""
 
     def _ask[T](self, question: Callable[[Likelihood, Floats], T], theta: Floats) -> list[T]:
         settings = self.surrogate.experiments.settings(theta)
@@ -91,8 +96,17 @@ class ProductLikelihood:
         return np.concatenate(parts, axis=-2)[..., np.argsort(np.concatenate(self.rows)), :]
 
     def by_experiment(self, theta: Floats, values: Values) -> Floats:
-        """Log likelihoods: batch × experiments."""
-        return np.column_stack(self._ask(lambda own, at: own.log_likelihood(at, values), theta))
+        """Log likelihoods: batch × experiments. A call is dear, so those alike share one."""
+        settings = self.surrogate.experiments.settings(theta)
+        found = np.empty(settings.shape[:2])
+        for data in self.alike:
+            members = [*data]
+            own = {name: np.tile(column, len(members)) for name, column in values.items()}
+            if len(members) > 1:
+                own[DATA] = np.repeat([*data.values()], len(theta), axis=0)
+            logs = self.each[members[0]].log_likelihood(np.concatenate(settings[members]), own)
+            found[members] = logs.reshape(len(members), -1)
+        return found.T
 
     def log_likelihood(self, theta: Floats, values: Values) -> Floats:
         return self.by_experiment(theta, values).sum(axis=1)
