@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import qmc
 
 from benchmarks import scattered, tanks
 from stochcal.builtin.river.synthetic import markov_record
@@ -50,11 +49,10 @@ class Size:
 
 
 SIZES = {"small": Size(40, 30, 50, 3, 1), "large": Size(1000, 600, 200, 5, 10)}
-# Methods that are meant for less.
-OWN_SIZES = {
-    "koh": {"small": Size(10, 12, 30, 1, 0), "large": Size(25, 40, 60, 1, 0)},
+# Features that are meant for less, or that take many minutes with a noisy simulator.
+_NOISELESS = {"small": Size(40, 30, 50, 1, 0), "large": Size(1000, 600, 100, 1, 0)}
+OWN_SIZES = dict.fromkeys(("joint", "counts", "censored Student t"), _NOISELESS) | {
     "direct": {"small": Size(40, 30, 10, 1, 0), "large": Size(200, 200, 10, 1, 0)},
-    "joint": {"small": Size(40, 30, 50, 1, 0), "large": Size(1000, 600, 100, 1, 0)},
     "experiments": {"small": Size(40, 30, 50, 1, 0), "large": Size(200, 180, 100, 1, 0)},
 }
 EACH_ITS_OWN = {
@@ -66,13 +64,8 @@ EACH_ITS_OWN = {
 FEATURES = {
     "Python function": {},
     "waves": {"design": {}},
-    "program": {"simulator": "program"},
-    "CSV": {"simulator": "csv"},
-    "netCDF": {"simulator": "nc"},
-    "no discrepancy": {"discrepancy": "none"},
-    "both discrepancies": {"discrepancy": "both"},
+    "program": {},
     "published": {"method": "published"},
-    "koh": {"method": "koh"},
     "direct": {"method": "direct"},
     "joint": {"hyperparameters": "joint"},
     "counts": {"function": "mean_counts", "error": {"family": "negative_binomial"}},
@@ -80,32 +73,14 @@ FEATURES = {
     "censored Student t": {"error": {"family": "student_t", "df": 4}},
     "integer": {"parameters": {"period": {"prior": "integer", "low": 2, "high": 5}}},
     "experiments": {"parameters": {"inflow": EACH_ITS_OWN}},
-    "scenarios": {
+    "decisions": {
         "derived": "model.py:derived",
         "scenarios": {"as it is": {}, "drier": {"inflow": 0.6}},
+        "analyses": ["history", "measure"],
     },
-    "analyses": {"analyses": ["history", "measure", "sensitivity"]},
     "scattered": {},
     "river": {},
 }
-
-
-def write_ensemble(folder: Path, form: str, size: Size, noise: float) -> dict:
-    low, high = np.transpose(list(tanks.RANGES.values()))
-    theta = qmc.scale(qmc.LatinHypercube(len(low), rng=0).random(size.settings), low, high)
-    design = pd.DataFrame(theta.repeat(size.replicates, axis=0), columns=list(tanks.RANGES))
-    design.to_csv(folder / "design.csv", index_label="run")
-    runs = {
-        run: pd.DataFrame(tanks.levels(list(row), size.steps, noise, run), columns=tanks.COLUMNS)
-        for run, row in design.iterrows()
-    }
-    long = pd.concat(runs, names=["run", None]).droplevel(1)
-    if (outputs := f"outputs.{form}").endswith(".nc"):
-        wide = long.set_index("time", append=True).pivot(columns="state", values="value")
-        wide.to_xarray().to_netcdf(folder / outputs)
-    else:
-        long.to_csv(folder / outputs)
-    return {"simulator": {"ensemble": {"design": "design.csv", "outputs": outputs}}}
 
 
 def tank_observations(feature: str, size: Size, noise: float) -> pd.DataFrame:
@@ -145,13 +120,10 @@ def tank_study(folder: Path, feature: str, size: Size) -> dict:
     }
     design = {"settings": size.settings, "replicates": size.replicates}
     design |= keys.pop("design", {"waves": 1})
-    match keys.pop("simulator", None):
-        case "program":
-            theta = " ".join(f"{{{name}}}" for name in tanks.RANGES)
-            words = f"{{study}}/tanks.py {size.steps} {noise} {{seed}} {{output}} {theta}"
-            study["simulator"] = {"command": f"'{sys.executable}' -S {words}"}
-        case str(form):
-            return study | write_ensemble(folder, form, size, noise)
+    if feature == "program":
+        theta = " ".join(f"{{{name}}}" for name in tanks.RANGES)
+        words = f"{{study}}/tanks.py {size.steps} {noise} {{seed}} {{output}} {theta}"
+        study["simulator"] = {"command": f"'{sys.executable}' -S {words}"}
     return study | keys | {"design": design}
 
 

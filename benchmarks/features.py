@@ -1,4 +1,4 @@
-"""Wall seconds from nothing to the report on two cores, for each feature through each interface.
+"""Wall seconds from nothing to the report on one core, for each feature through each interface.
 
 Run as `python -m benchmarks.features [FEATURE ...]`.
 """
@@ -12,39 +12,39 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.feature_studies import FEATURES, SIZES, write_study
-from benchmarks.harness import publish
+from benchmarks.harness import on_all_cores, publish
 from benchmarks.page import show
 from benchmarks.problems import ROOT
 from benchmarks.timing import SNAKEMAKE, STAGES, STOCHCAL, stage_seconds, timed
 
-API = "import stochcal; stochcal.run('study.yaml', results='results', cores=2)"
+API = "import stochcal; stochcal.run('study.yaml', results='results', cores=1)"
 INTERFACES = {
     "snakemake": [
         *SNAKEMAKE,
         *("--snakefile", ROOT / "Snakefile", "--workflow-profile", ROOT / "profiles/default"),
-        *("--cores", "2", "--config", "studies=./study.yaml"),
+        *("--cores", "1", "--config", "studies=./study.yaml"),
     ],
-    "run": [*STOCHCAL, "run", "study.yaml", "--cores", "2"],
+    "run": [*STOCHCAL, "run", "study.yaml", "--cores", "1"],
     "API": [sys.executable, "-c", API],
 }
 
 
-def measure(feature: str, label: str) -> dict[str, float]:
+def measure(case: tuple[str, str]) -> dict[str, float]:
     """`stochcal run` starts the same Snakemake, so large studies go through only one of the two."""
-    row = {}
+    (feature, label), row = case, {}
     with tempfile.TemporaryDirectory() as temporary:
         write_study(folder := Path(temporary), feature, label)
         for interface in list(INTERFACES)[label == "large" :]:
             shutil.rmtree(folder / "results", ignore_errors=True)
             row[interface] = timed(INTERFACES[interface], folder).seconds
-        return row | stage_seconds(folder / "results" / "study")
+        row |= stage_seconds(folder / "results" / "study")
+    print(*case, {name: round(seconds, 1) for name, seconds in row.items()}, flush=True)
+    return row
 
 
 def main(features: list[str]) -> None:
-    rows = {}
-    for case in product(features or FEATURES, SIZES):
-        rows[case] = measure(*case)
-        print(*case, {name: round(seconds, 1) for name, seconds in rows[case].items()}, flush=True)
+    cases = [*product(features or FEATURES, SIZES)]
+    rows = dict(zip(cases, on_all_cores(measure, cases), strict=True))
     table = pd.DataFrame.from_dict(rows, "index").rename_axis(["feature", "size"])
     publish(table, "features")
     if not features:
