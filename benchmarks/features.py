@@ -17,6 +17,7 @@ from benchmarks.page import show
 from benchmarks.problems import ROOT
 from benchmarks.timing import SNAKEMAKE, STAGES, STOCHCAL, stage_seconds, timed
 
+PLAINEST = next(iter(FEATURES))
 API = "import stochcal; stochcal.run('study.yaml', results='results', cores=1)"
 INTERFACES = {
     "snakemake": [
@@ -30,11 +31,11 @@ INTERFACES = {
 
 
 def measure(case: tuple[str, str]) -> dict[str, float]:
-    """`stochcal run` starts the same Snakemake, so large studies go through only one of the two."""
+    """The interfaces run the same stages, so only one large study goes through all three."""
     (feature, label), row = case, {}
     with tempfile.TemporaryDirectory() as temporary:
         write_study(folder := Path(temporary), feature, label)
-        for interface in list(INTERFACES)[label == "large" :]:
+        for interface in INTERFACES if label == "small" or feature == PLAINEST else ["run"]:
             shutil.rmtree(folder / "results", ignore_errors=True)
             row[interface] = timed(INTERFACES[interface], folder).seconds
         row |= stage_seconds(folder / "results" / "study")

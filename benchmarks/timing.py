@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-STAGES = ["gather", "basis", "emulate", "calibrate", "predict", "figures", "report"]
+STAGES = ["gather", "basis", "emulate", "calibrate", "assess", "predict", "figures", "report"]
 STOCHCAL = [sys.executable, "-m", "stochcal"]
 SNAKEMAKE = [sys.executable, "-m", "snakemake"]
 
