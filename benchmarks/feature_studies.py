@@ -53,6 +53,7 @@ SIZES = {"small": Size(40, 30, 50, 3, 1), "large": Size(1000, 600, 200, 5, 10)}
 _NOISELESS = {"small": Size(40, 30, 50, 1, 0), "large": Size(1000, 600, 100, 1, 0)}
 OWN_SIZES = dict.fromkeys(("joint", "counts", "censored Student t"), _NOISELESS) | {
     "direct": {"small": Size(40, 30, 10, 1, 0), "large": Size(200, 200, 10, 1, 0)},
+    "drawn counts": SIZES | {"small": Size(40, 30, 200, 5, 0)},  # Fewer runs fail the verdict.
     "experiments": {"small": Size(40, 30, 50, 1, 0), "large": Size(200, 180, 100, 1, 0)},
 }
 EACH_ITS_OWN = {

@@ -39,8 +39,9 @@ def timed(command: list, folder: Path, environment: dict[str, str] | None = None
 
 
 def stage_seconds(results: Path) -> Counter:
-    """From a study's logs, summed over each stage's jobs."""
+    """From a study's logs, summed over each stage's jobs. As in the API, `gather` has the runs."""
     seconds = Counter()
     for file in results.glob("logs/*.seconds"):
-        seconds[file.name.partition(".")[0]] += float(file.read_text())
+        stage = file.name.partition(".")[0]
+        seconds["gather" if stage in ("design", "simulate") else stage] += float(file.read_text())
     return seconds
