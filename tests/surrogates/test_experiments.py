@@ -3,11 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cases import fit, line_problem
 
-from benchmarks.harness import study
-from stochcal.api import make_ensemble
 from stochcal.inference.posterior import Posterior
-from stochcal.surrogates.emulate import emulate
 
 T = np.arange(1.0, 6.0)
 COUNTS = np.random.default_rng(0).integers(1, 9, 3 * len(T))
@@ -27,25 +25,21 @@ CASES = {
 @pytest.mark.parametrize(("error", "columns", "schedules"), CASES.values(), ids=CASES)
 def test_each_experiment_keeps_its_own_likelihood(error, columns, schedules):
     rows = {"experiment": np.repeat([*"ABC"], len(T)), "t": np.tile(T, 3), "value": COUNTS}
-    problem = study(
-        {"error": error} if error else {},
+    problem = line_problem(
+        **({"error": error} if error else {}),
+        discrepancy="additive",
         simulator=lambda p, _: pd.DataFrame({"t": T, "value": p["level"] + T / 20}),
         observations=pd.DataFrame(rows | columns),
         parameters={"level": {"low": 0.2, "high": 0.6, "per": "experiment"}},
         design={"settings": 10, "waves": 1},
     )
-    posterior = Posterior(problem, emulate(problem, make_ensemble(problem)))
+    posterior = Posterior(problem, fit(problem))
     z = np.random.default_rng(1).standard_normal((7, posterior.dimension))
-    likelihood, (theta, values) = (
-        posterior.likelihood,
-        posterior.split(posterior.space.from_normal(z)),
-    )
+    likelihood, points = posterior.likelihood, posterior.space.from_normal(z)
+    theta, values = posterior.split(points)
     pairs = zip(likelihood.each, problem.experiments.settings(theta), strict=True)
     alone = np.column_stack([own.log_likelihood(at, values) for own, at in pairs])
     assert len(likelihood.alike) == schedules
     assert np.isfinite(alone).all()
     np.testing.assert_allclose(likelihood.by_experiment(theta, values), alone, rtol=1e-6)
-    assert likelihood.by_experiment(theta[:0], {n: v[:0] for n, v in values.items()}).shape == (
-        0,
-        3,
-    )
+    assert likelihood.by_experiment(*posterior.split(points[:0])).shape == (0, 3)
